@@ -9,13 +9,12 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.executor.module_common import _apply_action_arg_defaults
-
 from ..module_utils._mps import values
 from ..module_utils._mps.errors import MpsError
 from ..module_utils._mps.workloads.planning import LEASE_BOUNDS
 from ..plugin_utils._deployment import DOCKER_CONTAINER, Deployment
 from ..plugin_utils._host_action import HostAction, Result
+from ..plugin_utils._module_defaults import module_defaults
 from ..plugin_utils._variables import refuse_other_case
 
 
@@ -36,11 +35,9 @@ class ActionModule(HostAction):
 
     def _terms(self, given: Mapping[str, Any]) -> dict[str, Any]:
         read = values.Variables(given, "mps_workloads_").read
-        # As Ansible's own package and service actions get them.
-        defaults = _apply_action_arg_defaults(DOCKER_CONTAINER, self._task, {}, self._templar)
         return {
             "containers": given["containers"],
-            "defaults": defaults,
+            "defaults": module_defaults(DOCKER_CONTAINER, self._task, self._templar),
             "group": read("group", values.text, "default"),
             "prune": read("prune", values.boolean, False),
             "min_uptime": read("min_uptime", values.seconds, 2, 0, 3600),
