@@ -30,10 +30,11 @@ install: venv ## Build the tarball and install it outside the checkout
 testbed: venv ## Build the image of the test hosts
 	python -m testbed build
 
-lint: install ## Run ruff, mypy, ansible-lint and the changelog and documentation linters
+lint: install ## Run ruff, mypy, the import rules, ansible-lint and the changelog and documentation linters
 	ruff check
 	ruff format --check
 	mypy
+	PYTHONPATH=plugins/module_utils lint-imports --no-cache --no-logo
 	ansible-lint
 	antsibull-changelog lint
 	antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck "$(INSTALLED)"

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from ..module_utils._mps.host import files, release, rollout
+from ..module_utils._mps.host import apply, files, release
 from ..plugin_utils._host_action import HostAction, Result, pynvml_source
 from ..plugin_utils._variables import refuse_other_case
 
@@ -25,7 +25,7 @@ class ActionModule(HostAction):
         units = {name: (COLLECTION / "roles/mps_host/files" / name).read_text("utf-8") for name in files.UNIT_NAMES}
         looks_only = request["preview"] or self._task.check_mode
         if not looks_only:
-            self.send({rollout.SOURCES_FILE: json.dumps(sources)})
+            self.send({apply.SOURCES_FILE: json.dumps(sources)})
         result = self.request({**request, "units": units, "release_digest": release.digest(sources)})
         if result.get("due") and request["preview"] and not self._task.check_mode:
             # The task that follows reports the change.

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._mps import values
+from ..module_utils._mps.deploy.booking import LEASE_BOUNDS
 from ..module_utils._mps.errors import MpsError
-from ..module_utils._mps.workloads.planning import LEASE_BOUNDS
 from ..plugin_utils._deployment import DOCKER_CONTAINER, Deployment
 from ..plugin_utils._host_action import HostAction, Result
 from ..plugin_utils._module_defaults import module_defaults

@@ -75,8 +75,8 @@ from collections.abc import Callable
 
 from ansible.errors import AnsibleFilterError
 
+from ..module_utils._mps.deploy import ecs
 from ..module_utils._mps.errors import MpsError
-from ..module_utils._mps.workloads import ecs
 
 
 def from_ecs_resources(requirements: object) -> dict[str, object]:

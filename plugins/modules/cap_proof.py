@@ -46,14 +46,14 @@ msg:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._front_end import PYNVML_OPTION, respond
-from ..module_utils._mps.verify import trial
+from ..module_utils._mps.proof import verify
 
 
 def main() -> None:
     options = {name: {"type": "raw"} for name in ("memory", "gpu", "image", "user")}
     module = AnsibleModule(argument_spec={**options, **PYNVML_OPTION}, supports_check_mode=True)
     params = module.params
-    respond(module, lambda: trial.run(trial.parse(params), params["pynvml_directory"], check_mode=module.check_mode))
+    respond(module, lambda: verify.run(verify.parse(params), params["pynvml_directory"], check_mode=module.check_mode))
 
 
 if __name__ == "__main__":

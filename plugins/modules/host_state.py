@@ -43,7 +43,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._front_end import PYNVML_OPTION, respond
-from ..module_utils._mps.host import removal, rollout, settings, survey
+from ..module_utils._mps.host import apply, plan, removal, settings
 
 
 def converge(request: dict[str, Any], directory: str | None, *, check_mode: bool) -> dict[str, Any]:
@@ -51,8 +51,8 @@ def converge(request: dict[str, Any], directory: str | None, *, check_mode: bool
     preview = check_mode or request["preview"]
     if wanted.state == "absent":
         return removal.preview(wanted) if preview else removal.apply(wanted)
-    payload = survey.Payload(request["units"], request["release_digest"], directory)
-    return rollout.preview(wanted, payload) if preview else rollout.apply(wanted, payload)
+    payload = plan.Payload(request["units"], request["release_digest"], directory)
+    return apply.preview(wanted, payload) if preview else apply.apply(wanted, payload)
 
 
 def main() -> None:

@@ -104,13 +104,13 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._front_end import PYNVML_OPTION, respond
 from ..module_utils._mps import values
-from ..module_utils._mps.workloads import entry, own_tasks, planning
+from ..module_utils._mps.deploy import booking, entry, own_tasks
 
 
 def plan(params: dict[str, Any], *, check_mode: bool) -> dict[str, Any]:
-    lease_seconds = values.seconds(params["lease_seconds"], "lease_seconds", *planning.LEASE_BOUNDS)
-    terms = planning.Terms(None if check_mode else uuid.uuid4().hex, lease_seconds, check_mode)
-    return own_tasks.plan(entry.parse_all(params["containers"], "containers"), terms, params["pynvml_directory"])
+    lease_seconds = values.seconds(params["lease_seconds"], "lease_seconds", *booking.LEASE_BOUNDS)
+    leasing = booking.Leasing(None if check_mode else uuid.uuid4().hex, lease_seconds, check_mode)
+    return own_tasks.plan(entry.parse_all(params["containers"], "containers"), leasing, params["pynvml_directory"])
 
 
 def main() -> None:

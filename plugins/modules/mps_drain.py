@@ -51,7 +51,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._front_end import respond
-from ..module_utils._mps.workloads import drain
+from ..module_utils._mps.deploy import drain
 
 
 def detach(containers: list[str] | None, *, check_mode: bool) -> dict[str, Any]:

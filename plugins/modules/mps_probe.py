@@ -95,7 +95,8 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._front_end import PYNVML_OPTION, respond
-from ..module_utils._mps import config, nvml
+from ..module_utils._mps import config
+from ..module_utils._mps.adapters import nvml
 from ..module_utils._mps.health import gate
 from ..module_utils._mps.health.status import OK
 

@@ -37,7 +37,7 @@ import json
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._front_end import PYNVML_OPTION, respond
-from ..module_utils._mps.workloads import stages
+from ..module_utils._mps.deploy import stages
 
 
 def main() -> None:

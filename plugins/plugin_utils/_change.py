@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..module_utils._mps.workloads import records
-from ..module_utils._mps.workloads.share import NVIDIA_MPS, PREFIX, Share
-from ..module_utils._mps.workloads.step import Step
+from ..module_utils._mps.deploy import deployed
+from ..module_utils._mps.deploy.step import Step
+from ..module_utils._mps.ledger.share import NVIDIA_MPS, PREFIX, Share
 
 # docker_container's actions, and our word for the first that applies.
 _VERBS = {
@@ -76,7 +76,7 @@ class Change:
 
     def _see(self, result: Mapping[str, Any]) -> None:
         details = result.get("container") or {}
-        self.seen = records.witness(details) if "Id" in details else None
+        self.seen = deployed.witness(details) if "Id" in details else None
 
     def describe(self, numbers: Mapping[str, int]) -> str:
         if self.undone:

@@ -7,8 +7,8 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from ..module_utils._mps.workloads.share import NVIDIA_MPS
-from ..module_utils._mps.workloads.step import Step
+from ..module_utils._mps.deploy.step import Step
+from ..module_utils._mps.ledger.share import NVIDIA_MPS
 from ._change import Change
 
 DOCKER_CONTAINER = "community.docker.docker_container"

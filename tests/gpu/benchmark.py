@@ -5,8 +5,8 @@ import math
 import sys
 import time
 
+from _mps.deploy.entry import Limits
 from _mps.errors import MpsError
-from _mps.workloads.entry import Limits
 from gpu.rig import Rig, idle_gpus, inventory
 
 COUNTS = (1, 4, 8)

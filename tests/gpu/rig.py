@@ -13,14 +13,15 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from _mps import capability, control, nvml, process
+from _mps import capability
+from _mps.adapters import control, nvml, process
+from _mps.deploy import limits
 from _mps.errors import MpsError
 from _mps.health import probe
 from _mps.health.status import OK
 from _mps.host import daemon, pipes
-from _mps.verify import cuda_client
-from _mps.verify.dialogue import Dialogue
-from _mps.workloads import limits
+from _mps.proof import cuda_client
+from _mps.proof.dialogue import Dialogue
 
 TIMEOUT = 30.0
 # As in nvidia-mps.service.

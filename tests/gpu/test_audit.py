@@ -4,10 +4,11 @@ import signal
 
 import pytest
 
-from _mps import control
-from _mps.workloads import census, findings, ledger
-from _mps.workloads.entry import Limits
-from _mps.workloads.share import NVIDIA_MPS, Share
+from _mps.adapters import control
+from _mps.audit import findings
+from _mps.deploy.entry import Limits
+from _mps.ledger import accounts, holders
+from _mps.ledger.share import NVIDIA_MPS, Share
 from gpu.rig import TIMEOUT, inventory
 
 CAP = 2048
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("_our_pids_in_nvml")
 def audit(rig, container, remembered=None):
     """The kinds of finding for a container that has booked one process."""
     pids = {client.pid for client in container}
-    usage = [use for use in census.usage(inventory()) if use.process.pid in pids]
+    usage = [use for use in holders.usage(inventory()) if use.process.pid in pids]
     print(usage)
     now = rig.listed()
     ever = {pid: client.server for pid, client in {**(remembered or {}), **now}.items()}
@@ -40,8 +41,8 @@ def test_nvml_tells_clients_from_other_processes_and_charges_each_its_own(rig):
 def test_the_server_is_recognised_and_not_charged_for_its_clients(rig):
     client = rig.connect(Limits(CAP))
     client.ask("fill")
-    others = [use for use in census.usage(inventory()) if use.process.pid != client.pid]
-    [account] = ledger.accounts([rig.look()], [], others)
+    others = [use for use in holders.usage(inventory()) if use.process.pid != client.pid]
+    [account] = accounts.accounts([rig.look()], [], others)
     assert account.is_unused, account.outsiders
     assert account.outside_mib < CAP // 2
 

@@ -5,11 +5,12 @@ import subprocess
 
 import pytest
 
-from _mps import capability, config, control
+from _mps import capability, config
+from _mps.adapters import control
+from _mps.deploy.entry import Limits
 from _mps.health import inspection, probe, stability
 from _mps.health.status import OK
-from _mps.verify.dialogue import ClientError
-from _mps.workloads.entry import Limits
+from _mps.proof.dialogue import ClientError
 from gpu.rig import TIMEOUT, children, eventually, inventory
 
 CAP = 2048

@@ -5,10 +5,10 @@ from contextlib import closing, contextmanager
 import pytest
 
 from _mps import capability
+from _mps.deploy.entry import PRIORITIES, Limits
 from _mps.errors import MpsError
-from _mps.verify import proof
-from _mps.workloads import census, ledger
-from _mps.workloads.entry import PRIORITIES, Limits
+from _mps.ledger import accounts, holders
+from _mps.proof import steps
 from gpu.rig import inventory
 
 CAP = 2048
@@ -74,7 +74,7 @@ def test_a_gpu_filled_to_the_ledgers_limit_holds_every_client(rig, crowded):
     found = inventory()
     count = capability.max_clients(found.driver) if crowded else 4
     # As at a first deploy, when no server runs yet.
-    [account] = ledger.accounts([rig.look()], [], census.usage(found))
+    [account] = accounts.accounts([rig.look()], [], holders.usage(found))
     share = Limits(account.free_mib // count, max_compute_percent=10 if crowded else None)
     with closing(rig.connect(share)) as alone:
         promised = alone.ask("fill")
@@ -89,9 +89,9 @@ def test_verify_passes_under_the_daemon_and_fails_without_it(rig):
     @contextmanager
     def launch(limits):
         with closing(rig.spawn(limits)) as client:
-            yield proof.Subject(client.ask, rig.gpu.uuid, lambda: client.pid in rig.listed())
+            yield steps.Subject(client.ask, rig.gpu.uuid, lambda: client.pid in rig.listed())
 
-    assert "the cap is enforced" in proof.prove(launch, Limits(proof.DEFAULT_MIB))
+    assert "the cap is enforced" in steps.prove(launch, Limits(steps.DEFAULT_MIB))
     rig.stop_daemon()
     with pytest.raises(MpsError, match="runs outside MPS"):
-        proof.prove(launch, Limits(proof.DEFAULT_MIB))
+        steps.prove(launch, Limits(steps.DEFAULT_MIB))

@@ -7,8 +7,8 @@ import time
 from ctypes import byref, c_size_t, c_uint, c_uint64, c_void_p
 from pathlib import Path
 
-from _mps.verify import cuda_client
-from _mps.verify.cuda_client import MIB, CudaError
+from _mps.proof import cuda_client
+from _mps.proof.cuda_client import MIB, CudaError
 
 MULTIPROCESSOR_COUNT = 16
 # A power of two, so that the network's arithmetic is exact and every answer can be checked.

@@ -122,7 +122,9 @@ def test_a_new_collection_disturbs_nobody(host, ansible, next_version):
     assert "12345" in host.read(f"/proc/{daemon_pid(host)}/limits")
 
     working = host.run("readlink", RELEASE).stdout
-    next_version("plugins/module_utils/_mps/nvml_child.py", "if 'lib/gpushare-mps' in __file__:\n    sys.exit(1)\n")
+    next_version(
+        "plugins/module_utils/_mps/adapters/nvml_child.py", "if 'lib/gpushare-mps' in __file__:\n    sys.exit(1)\n"
+    )
     assert "NVML crashed" in ansible.rollout(succeeds=False, **BRISK).output
     assert (host.run("readlink", RELEASE).stdout, status(host)["overallStatus"]) == (working, "OK")
     assert host.run("ls -d /usr/local/lib/gpushare-mps/release-*").stdout.count("\n") == 1

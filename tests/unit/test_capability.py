@@ -3,8 +3,8 @@
 import pytest
 
 from _mps import capability
+from _mps.adapters.nvml import NO_GPU, Gpu, Inventory
 from _mps.errors import MpsError
-from _mps.nvml import NO_GPU, Gpu, Inventory
 
 GOOD = Gpu(0, "GPU-a", "L4", 0, 22563, vgpu=False, mig=False, compute_mode=0, processes=[])
 OTHER = GOOD._replace(number=1, uuid="GPU-b")

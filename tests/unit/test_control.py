@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from _mps import control
+from _mps.adapters import control
+from _mps.adapters.process import Finished
 from _mps.health import inspection, probe, stability
-from _mps.process import Finished
 
 COLLISION = "Cannot send command to MPS control daemon process"
 PIDS = st.integers(1, 2**22)

@@ -11,12 +11,14 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
-from plugins.module_utils._mps import config, docker, launch, paths
+from plugins.module_utils._mps import config, launch, paths
+from plugins.module_utils._mps.adapters import docker
+from plugins.module_utils._mps.adapters.nvml import Gpu, Inventory
+from plugins.module_utils._mps.deploy import booking, drain, stages
 from plugins.module_utils._mps.errors import MpsError
 from plugins.module_utils._mps.health import signals
-from plugins.module_utils._mps.nvml import Gpu, Inventory
-from plugins.module_utils._mps.workloads import drain, leases, planning, stages
-from plugins.module_utils._mps.workloads.share import DEDICATED, Share
+from plugins.module_utils._mps.ledger import leases
+from plugins.module_utils._mps.ledger.share import DEDICATED, Share
 from plugins.plugin_utils._deployment import Deployment
 
 TOTAL = 12
@@ -161,7 +163,7 @@ class Deploy:
 @pytest.fixture
 def clock(monkeypatch):
     now = SimpleNamespace(seconds=0, monotonic=lambda: now.seconds)
-    for module in (leases, planning):
+    for module in (leases, booking):
         monkeypatch.setattr(module, "time", now)
     return now
 
@@ -177,9 +179,9 @@ def engine(monkeypatch, tmp_path, clock):
         (docker, "is_installed", True),
         (docker, "image", {"Id": "image"}),
         (docker, "log_tail", ""),
-        (planning, "examine", planning.Host(None, Inventory("555.42", GPUS, 0, None, len(GPUS)))),
-        (planning, "why_closed", None),
-        (planning, "why_not_green", None),
+        (booking, "examine", booking.Host(None, Inventory("555.42", GPUS, 0, None, len(GPUS)))),
+        (booking, "why_closed", None),
+        (booking, "why_not_green", None),
         (config, "require", None),
         (launch, "load", None),
         (drain, "detach_for_stop", []),

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from _mps.deploy.ecs import from_resources
 from _mps.errors import MpsError
-from _mps.workloads.ecs import from_resources
 
 
 def gpu(**fields):

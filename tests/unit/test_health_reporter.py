@@ -9,12 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from _mps import paths, process, storage
+from _mps import paths, storage
+from _mps.adapters import process
 from _mps.config import Config, Daemon, Secrets, Thresholds
-from _mps.health import checks, events, report, reporter
+from _mps.health import checks, status_file
 from _mps.health.jobs import Result
-from _mps.health.outbox import MAX_WAITING, Outbox
 from _mps.health.status import IMPAIRED, OK, Verdict
+from _mps.notify import events
+from _mps.notify.outbox import MAX_WAITING, Outbox
+from _mps.reporter import tick
 
 SINKS = [{"id": name, "name": name, "type": "webhook"} for name in ("dead", "live")]
 
@@ -22,7 +25,7 @@ SINKS = [{"id": name, "name": name, "type": "webhook"} for name in ("dead", "liv
 @pytest.fixture(autouse=True)
 def _own_paths(monkeypatch, tmp_path):
     monkeypatch.setattr(paths, "RUN", str(tmp_path))
-    for name in ("OUTBOX", "LIVE_OUTBOX", "REPORT", "TRIGGER", "QUIET"):
+    for name in ("OUTBOX", "LIVE_OUTBOX", "STATUS_FILE", "TRIGGER", "QUIET"):
         monkeypatch.setattr(paths, name, str(tmp_path / name))
 
 
@@ -30,7 +33,7 @@ def filled(count):
     outbox = Outbox.read()
     outbox.serve(SINKS)
     for number in range(count):
-        outbox.add({**events.build(report.document([], []), None, 0), "id": number})
+        outbox.add({**events.build(status_file.document([], []), None, 0), "id": number})
         outbox.done("live", number)
     outbox.persist()
     return outbox
@@ -71,7 +74,7 @@ def tick_of(monkeypatch, run, interval):
     check = checks.DaemonCheck(config)
     monkeypatch.setattr(check, "run", run)
     monkeypatch.setattr(checks, "registered", lambda *_: [check])
-    return reporter._Tick(config, Secrets([], [], ""), triggered=False)  # noqa: SLF001
+    return tick._Tick(config, Secrets([], [], ""), triggered=False)  # noqa: SLF001
 
 
 def test_a_tick_ends_although_one_probe_follows_the_other(monkeypatch):
@@ -79,7 +82,7 @@ def test_a_tick_ends_although_one_probe_follows_the_other(monkeypatch):
         time.sleep(0.05)
         return Result(Verdict(IMPAIRED, "wedged"))
 
-    monkeypatch.setattr(reporter, "_MAX_LIFE", 0.2)
+    monkeypatch.setattr(tick, "_MAX_LIFE", 0.2)
     thread = threading.Thread(target=tick_of(monkeypatch, slow, 0.01).run, daemon=True)
     thread.start()
     thread.join(60)
@@ -91,22 +94,22 @@ def test_without_room_for_a_report_no_ok_stays_and_no_boot_grace_returns(monkeyp
         raise OSError(28, "No space left on device")
 
     tick_of(monkeypatch, lambda _: Result(Verdict(OK)), 5).run()
-    assert report.load()["details"][0]["status"] == OK
+    assert status_file.load()["details"][0]["status"] == OK
     monkeypatch.setattr(storage, "write", full)
     tick_of(monkeypatch, lambda _: Result(Verdict(OK)), 5)._publisher.publish({"data": {}})  # noqa: SLF001
-    assert report.load()["details"] == []
-    tick = tick_of(monkeypatch, lambda _: Result(Verdict(IMPAIRED, "down")), 5)
-    tick.run()
-    assert tick._board.details(0)[0]["status"] == IMPAIRED  # noqa: SLF001
+    assert status_file.load()["details"] == []
+    last = tick_of(monkeypatch, lambda _: Result(Verdict(IMPAIRED, "down")), 5)
+    last.run()
+    assert last._check_states.details(0)[0]["status"] == IMPAIRED  # noqa: SLF001
 
 
 def test_a_tick_imports_nothing_heavy():
     core = Path(paths.__file__).parents[1]
-    program = f"import sys; sys.path[:0] = [{str(core)!r}]; import _mps.entry_point, _mps.health.reporter"
+    program = f"import sys; sys.path[:0] = [{str(core)!r}]; import _mps.entry_point, _mps.reporter.tick"
     loaded = subprocess.check_output([sys.executable, "-ISBc", f"{program}; print(*sys.modules)"], text=True).split()
     heavy = {"argparse", "dataclasses", "hashlib", "http", "logging", "pathlib", "ssl", "tempfile", "urllib", "uuid"}
     assert "_mps.health.checks" in loaded
-    assert not {*heavy, "_mps.workloads", "_mps.host"} & set(loaded)
+    assert not {*heavy, "_mps.deploy", "_mps.host"} & set(loaded)
 
 
 def test_a_program_that_hangs_is_killed_and_reaped(tmp_path):

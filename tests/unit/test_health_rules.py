@@ -4,13 +4,16 @@ import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
+from _mps.audit import job
 from _mps.config import Config, Daemon, Thresholds
 from _mps.errors import MpsError
-from _mps.health import audit, events, gate, metrics, report
+from _mps.health import gate, status_file
+from _mps.health.check_states import CheckStates
 from _mps.health.checks import DaemonCheck, SiteCheck
 from _mps.health.jobs import Result
-from _mps.health.scoreboard import Scoreboard
-from _mps.health.status import IMPAIRED, INITIALIZING, INSUFFICIENT_DATA, OK, Tracker, Verdict, tidy, worst
+from _mps.health.status import IMPAIRED, INITIALIZING, INSUFFICIENT_DATA, OK, Verdict, tidy, worst
+from _mps.health.thresholds import Tracker
+from _mps.notify import events, metrics
 
 CONFIG = Config(Daemon("/run/pipes", [], False), 1, False, Thresholds(), 5.0, True, None, None, [])
 VERDICTS = {"+": Verdict(OK), "-": Verdict(IMPAIRED, "down"), "?": Verdict(INSUFFICIENT_DATA, "busy")}
@@ -102,12 +105,12 @@ def test_negative_retries_are_refused():
 def follow(config, sign_at, until):
     """Runs the daemon's check whenever it is due, from a boot at 1000. Returns (time, status) of each run."""
     check, now, runs = DaemonCheck(config), 1000.0, []
-    board = Scoreboard(config, [check], {}, now)
+    check_states = CheckStates(config, [check], {}, now)
     while now < 1000 + until:
-        board = Scoreboard(config, [check], board.stored(), now)
-        board.record(check, Result(VERDICTS[sign_at(now - 1000)]), (now, now, now), planned=False)
-        runs.append((now - 1000, board.details(now)[0]["status"]))
-        now = board.standings[check.key].due
+        check_states = CheckStates(config, [check], check_states.stored(), now)
+        check_states.record(check, Result(VERDICTS[sign_at(now - 1000)]), (now, now, now), planned=False)
+        runs.append((now - 1000, check_states.details(now)[0]["status"]))
+        now = check_states.states[check.key].due
     return runs
 
 
@@ -131,17 +134,17 @@ def test_a_check_that_cannot_tell_goes_back_to_its_interval():
 @pytest.mark.parametrize(("sign", "after_gap"), [("+", INITIALIZING), ("-", IMPAIRED)])
 def test_after_a_gap_only_a_failure_is_remembered(sign, after_gap):
     check = DaemonCheck(CONFIG)
-    board = Scoreboard(CONFIG, [check], {"born": 0}, 1000)
+    check_states = CheckStates(CONFIG, [check], {"born": 0}, 1000)
     for _ in range(3):
-        board.record(check, Result(VERDICTS[sign]), (1000, 1000, 0), planned=False)
-    assert Scoreboard(CONFIG, [check], board.stored(), 1030).details(0)[0]["status"] == after_gap
+        check_states.record(check, Result(VERDICTS[sign]), (1000, 1000, 0), planned=False)
+    assert CheckStates(CONFIG, [check], check_states.stored(), 1030).details(0)[0]["status"] == after_gap
 
 
 @seed(5)
 @given(st.floats(0, 1e6), st.floats(1e6, 4e9))
 def test_a_report_ages_whatever_the_wall_clock_does(now, wall):
     published = {"details": [{"type": "A", "status": OK}], "expires": {"A": 30.0}, "findings": []}
-    assert report.health(published, now, wall)["overallStatus"] == (OK if now < 30 else INSUFFICIENT_DATA)
+    assert status_file.health(published, now, wall)["overallStatus"] == (OK if now < 30 else INSUFFICIENT_DATA)
 
 
 def document(*checks, findings=()):
@@ -149,7 +152,7 @@ def document(*checks, findings=()):
         {"type": f"C{number}", "status": status, **({"statusReason": reason} if reason else {})}
         for number, (status, _, reason) in enumerate(check.partition(":") for check in checks)
     ]
-    return report.document(details, list(findings))
+    return status_file.document(details, list(findings))
 
 
 @pytest.mark.parametrize(
@@ -181,11 +184,11 @@ def test_no_text_breaks_a_label_and_no_series_repeats():
 
 def test_a_deep_fault_is_held_until_a_success():
     check = DaemonCheck(CONFIG)
-    board = Scoreboard(CONFIG, [check], {"born": 0}, 1000)
+    check_states = CheckStates(CONFIG, [check], {"born": 0}, 1000)
     held = []
     for result in (Result(Verdict(IMPAIRED, "FAULT"), deep=True), *(Result(VERDICTS[sign]) for sign in "-?+")):
-        board.record(check, result, (1000, 1000, 0), planned=False)
-        held.append(board.standings[check.key].fault)
+        check_states.record(check, result, (1000, 1000, 0), planned=False)
+        held.append(check_states.states[check.key].fault)
     assert held == ["FAULT", "FAULT", "FAULT", None]
 
 
@@ -193,7 +196,7 @@ def test_an_audit_that_keeps_failing_keeps_its_findings_and_becomes_one():
     known = {"findings": [{"container": "app", "kind": "ESCAPED", "reason": "why"}]}
     kinds = []
     for now in (0, 30, 60, 90):
-        known = audit.failed(known, "no luck", now)
+        known = job.failed(known, "no luck", now)
         kinds.append([finding["kind"] for finding in known["findings"]])
     assert kinds == [["ESCAPED"], ["ESCAPED"], ["ESCAPED", "UNAUDITED"], ["ESCAPED", "UNAUDITED"]]
 

@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from _mps.workloads.packing import exact, repacking
-from _mps.workloads.packing.layout import Room
-from _mps.workloads.placement import Demand, place
+from _mps.ledger.packing import exact, repacking
+from _mps.ledger.packing.layout import Room
+from _mps.ledger.placement import Demand, place
 
 
 def room(gpu, mib=10, **changes):

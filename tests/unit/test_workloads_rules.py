@@ -4,18 +4,20 @@ import re
 
 import pytest
 
+from _mps.adapters.nvml import Gpu, GpuProcess, Inventory
+from _mps.audit import findings
+from _mps.deploy import allocation, conflicts
+from _mps.deploy.entry import parse_all
 from _mps.errors import MpsError
-from _mps.nvml import Gpu, GpuProcess, Inventory
-from _mps.workloads import allocation, census, conflicts, findings
-from _mps.workloads.entry import parse_all
-from _mps.workloads.ledger import Holding, Usage
-from _mps.workloads.placement import Placement
-from _mps.workloads.share import DEDICATED, NVIDIA_MPS, Share
+from _mps.ledger import holders
+from _mps.ledger.accounts import Holding, Usage
+from _mps.ledger.placement import Placement
+from _mps.ledger.share import DEDICATED, NVIDIA_MPS, Share
 
 GPUS = [Gpu(n, f"GPU-{n}", "L4", n, 1000, False, False, 0, []) for n in range(2)]
 INVENTORY = Inventory("555.42", GPUS, 0, None, 2)
-SITE = allocation.Site(INVENTORY, ["GPU-0", "GPU-1"], False, [])
-GROUND = conflicts.Ground("/srv/pipes", 64, selinux=False)
+CAPACITY = allocation.Capacity(INVENTORY, ["GPU-0", "GPU-1"], False, [])
+CONSTRAINTS = conflicts.Constraints("/srv/pipes", 64, selinux=False)
 
 
 def entries(*items):
@@ -65,17 +67,17 @@ def test_a_bad_entry_is_named(item, message):
 def test_what_would_undo_a_limit_is_refused(item, message):
     [entry] = entries(item)
     if message is None:
-        conflicts.refuse(entry, "", GROUND)
+        conflicts.refuse(entry, "", CONSTRAINTS)
     else:
         with pytest.raises(MpsError, match=message):
-            conflicts.refuse(entry, "", GROUND)
+            conflicts.refuse(entry, "", CONSTRAINTS)
 
 
 @pytest.mark.parametrize(
     "options", [None, ["no-new-privileges"], ["label=type:container_t"], ["label=type:svirt_lxc_net_t"]]
 )
 def test_a_container_that_selinux_would_keep_from_the_daemon_is_refused(options):
-    confining = GROUND._replace(selinux=True)
+    confining = CONSTRAINTS._replace(selinux=True)
     fine = [{"gpus": 1}, *({**shared(), "security_opts": [label]} for label in ("label=disable", "label:type:mps_t"))]
     refused, *accepted = entries({**shared(), "security_opts": options}, *fine)
     for entry in accepted:
@@ -106,26 +108,26 @@ def request(driver="", count=0, ids=None):
 )
 def test_a_stranger_holds_the_gpus_that_it_names(settings, held, endangered):
     details = {"HostConfig": {"Privileged": False, **settings}, "Config": {"Env": ["NVIDIA_VISIBLE_DEVICES=1"]}}
-    assert census.named_gpus(details, INVENTORY) == tuple(f"GPU-{number}" for number in held)
-    assert census.loses_gpu_on_reload(details) == endangered
+    assert holders.named_gpus(details, INVENTORY) == tuple(f"GPU-{number}" for number in held)
+    assert holders.loses_gpu_on_reload(details) == endangered
 
 
 def test_the_limit_on_clients_counts_processes():
     crowd = [Holding(f"crowd{n}", Share(f"crowd{n}", NVIDIA_MPS, (f"GPU-{n}",), 1, 45)) for n in range(2)]
-    assert allocation.allocate(entries(shared(processes=3)), {}, crowd, [], SITE)
+    assert allocation.allocate(entries(shared(processes=3)), {}, crowd, [], CAPACITY)
     with pytest.raises(MpsError, match="needs 4 of a GPU's 48 MPS clients, but 3 are left"):
-        allocation.allocate(entries(shared(processes=4)), {}, crowd, [], SITE)
+        allocation.allocate(entries(shared(processes=4)), {}, crowd, [], CAPACITY)
 
 
 def test_only_a_search_that_gave_up_says_that_a_fit_may_exist(monkeypatch):
     wanted = entries(shared(600), shared(600), shared(600))
     with pytest.raises(MpsError, match=r"^app\d needs 600 MiB, but the roomiest GPU has 400 MiB left"):
-        allocation.allocate(wanted, {}, [], [], SITE)
+        allocation.allocate(wanted, {}, [], [], CAPACITY)
 
     gave_up = Placement({"app0": ("GPU-0",), "app1": ("GPU-1",)}, ("app2",), exhaustive=False)
     monkeypatch.setattr(allocation, "place", lambda demands, rooms: gave_up)
     with pytest.raises(MpsError, match=r"gave up, though one may exist.* app2 needs 600 MiB"):
-        allocation.allocate(wanted, {}, [], [], SITE)
+        allocation.allocate(wanted, {}, [], [], CAPACITY)
 
 
 @pytest.mark.parametrize(
@@ -161,4 +163,4 @@ def test_findings(process, attached, kinds):
 )
 def test_an_overcommitted_gpu(shares, said):
     held = [Holding(f"app{n}", Share("app", mode, ("GPU-0",), *size)) for n, (mode, *size) in enumerate(shares)]
-    assert (findings.overcommitted(SITE.accounts(held)[0]) or "").partition(";")[0] == said
+    assert (findings.overcommitted(CAPACITY.accounts(held)[0]) or "").partition(";")[0] == said

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from . import control, process
+from .adapters import control, process
+from .adapters.nvml import NO_GPU, Gpu, Inventory
 from .errors import MpsError
-from .nvml import NO_GPU, Gpu, Inventory
 
 _VOLTA = 7
 # These lay out NVML's list of processes as no other driver does, so that it reads as nonsense.

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from . import config
-from .entry_point import UNKNOWN
-from .errors import MpsError
-from .health import events, info, report, trial
-from .health.outbox import Outbox
+from .errors import UNKNOWN, MpsError
+from .health import info, status_file
 from .health.status import IMPAIRED, OK
+from .notify import events, sink_test
+from .notify.outbox import Outbox
 
 
 class _Parser(argparse.ArgumentParser):
@@ -48,7 +48,7 @@ def _status(as_json: bool) -> int:
         found = status.get("findings", [])
         headline = f"OK, with {len(found)} finding(s)" if found else "OK"
         rows = [[d["type"], d["status"], d["lastStatusChange"], d.get("statusReason", "")] for d in status["details"]]
-        _say([headline if status["overallStatus"] == OK else report.summary(status), ""])
+        _say([headline if status["overallStatus"] == OK else status_file.summary(status), ""])
         _say(_table(["CHECK", "STATUS", "SINCE", "REASON"], rows))
         notes = [f"{finding['container']} {finding['kind']}: {finding['reason']}" for finding in found]
         notes += [*map(_sink_line, ailing), *known["pending"], *known["problems"]]
@@ -90,7 +90,7 @@ def _test_sinks(as_json: bool) -> int:
         raise MpsError("Only root may test the sinks. Run this with sudo.") from None
     if not configured:
         raise MpsError("No sink is configured. Set mps_host_sinks and roll out.")
-    results = trial.request()
+    results = sink_test.request()
     rows = [[result["name"], f"FAILED: {result['error']}" if result["error"] else "delivered"] for result in results]
     _say([json.dumps(results, indent=2)] if as_json else _table(["SINK", "RESULT"], rows))
     return 2 if any(result["error"] for result in results) else 0

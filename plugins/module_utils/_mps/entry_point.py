@@ -6,9 +6,7 @@ import gc
 import os
 import sys
 
-from .errors import MpsError
-
-UNKNOWN = 3
+from .errors import UNKNOWN, MpsError
 
 
 def main() -> None:
@@ -31,9 +29,9 @@ def _dispatch(arguments: list[str]) -> int:
     if arguments == ["_tick"]:
         # A tick is over before it has garbage worth the search.
         gc.disable()
-        from .health import reporter
+        from .reporter import tick
 
-        reporter.tick()
+        tick.tick()
     elif arguments[:1] == ["_daemon"]:
         from .host import daemon
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+# The exit status of `mps-health` after any error. To a monitor it means "unknown".
+UNKNOWN = 3
+
 
 class MpsError(Exception):
     """Something that the user can mend. The text says what was asked, what is there and what to do."""

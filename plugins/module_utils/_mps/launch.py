@@ -5,7 +5,8 @@ from __future__ import annotations
 import zlib
 from typing import NamedTuple
 
-from . import control, paths, process, storage
+from . import paths, storage
+from .adapters import control, process
 from .config import Daemon
 
 DRIVER_CHANGED = "the driver was upgraded under the running daemon"

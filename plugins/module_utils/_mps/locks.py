@@ -28,7 +28,7 @@ def acquire(descriptor: int, seconds: float) -> bool:
 
 
 @contextmanager
-def held(path: str, flags: int, rivals: str) -> Iterator[None]:
+def locked(path: str, flags: int, rivals: str) -> Iterator[None]:
     descriptor = os.open(path, flags, 0o600)
     try:
         if not acquire(descriptor, _WAIT):
@@ -41,4 +41,4 @@ def held(path: str, flags: int, rivals: str) -> Iterator[None]:
 def host_lock() -> AbstractContextManager[None]:
     """Held while anyone promises GPU memory or changes the daemon."""
     storage.make_directory(paths.RUN)
-    return held(paths.HOST_LOCK, os.O_RDWR | os.O_CREAT, "rollout or deploy")
+    return locked(paths.HOST_LOCK, os.O_RDWR | os.O_CREAT, "rollout or deploy")

@@ -14,7 +14,7 @@ SELINUX_MODE = "/sys/fs/selinux/enforce"
 
 # Whatever a verdict depends on is in memory: it ends with the boot, and a full disk cannot freeze it.
 RUN = "/run/gpushare-mps"
-REPORT = f"{RUN}/report.json"
+STATUS_FILE = f"{RUN}/report.json"
 TRIGGER = f"{RUN}/trigger"
 # Exists from before a rollout writes its units until systemd has read them.
 RELOAD_DUE = f"{RUN}/reload-due"

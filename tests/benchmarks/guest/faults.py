@@ -10,7 +10,7 @@ import time
 
 sys.path.insert(0, "/usr/local/lib/gpushare-mps/current")
 from _mps import config
-from _mps.health import gate, probe, report
+from _mps.health import gate, probe, status_file
 
 ECS_TICK, ECS_STRIKES = 25, 3
 # Seconds after a probe. Just after one is the worst for a fault that only the next can see.
@@ -29,7 +29,7 @@ FAULTS = {"stopped": lambda: systemctl("stop"), "wedged": lambda: send(signal.SI
 
 
 def accelerated_compute():
-    return report.health_now(report.load())["details"][0]
+    return status_file.health_now(status_file.load())["details"][0]
 
 
 def seconds_until(action, status):
@@ -42,7 +42,7 @@ def seconds_until(action, status):
 
 def after_a_probe(seconds):
     def latency():
-        return report.load()["memory"]["data"]["daemon"]["latency"]
+        return status_file.load()["memory"]["data"]["daemon"]["latency"]
 
     last = latency()
     while latency() == last:

@@ -8,12 +8,12 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
-from .. import capability, control, docker, nvml, paths, process
+from .. import capability, paths
+from ..adapters import control, docker, nvml, process
 from ..config import Config
 from ..errors import MpsError
 from . import inspection, probe, stability
 from .jobs import Data, Job, Result, View
-from .report import MAINTENANCE
 from .status import (
     ACCELERATED_COMPUTE,
     CONTAINER_RUNTIME,
@@ -24,6 +24,7 @@ from .status import (
     STALE_INTERVALS,
     Verdict,
 )
+from .status_file import MAINTENANCE
 
 
 def registered(config: Config, site_checks: Sequence[dict[str, Any]]) -> list[Job]:

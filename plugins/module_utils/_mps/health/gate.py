@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from ..config import Config, Thresholds
 from ..errors import MpsError
-from . import report
+from . import status_file
 from .probe import Pipes, probe
-from .status import IMPAIRED, INITIALIZING, INSUFFICIENT_DATA, OK, Tracker, Verdict
+from .status import IMPAIRED, INITIALIZING, INSUFFICIENT_DATA, OK, Verdict
+from .thresholds import Tracker
 
 
 class Outcome(NamedTuple):
@@ -24,7 +25,7 @@ def decide(
 ) -> Outcome:
     if config and (directory is None or os.path.realpath(directory) == os.path.realpath(config.daemon.pipe_directory)):
         if config.maintenance:
-            return Outcome(Verdict(INITIALIZING, report.MAINTENANCE), [])
+            return Outcome(Verdict(INITIALIZING, status_file.MAINTENANCE), [])
         pipes = Pipes.rolled_out(config.daemon.pipe_directory)
         return confirm(lambda: _with_deeper_fault(probe(pipes, thresholds.timeout)), thresholds, retries)
     return confirm(lambda: probe(Pipes.by_hand(directory), thresholds.timeout), thresholds, retries)
@@ -58,5 +59,5 @@ def confirm(
 
 
 def _with_deeper_fault(verdict: Verdict) -> Verdict:
-    fault = report.load().get("fault") if verdict.status == OK else None
+    fault = status_file.load().get("fault") if verdict.status == OK else None
     return Verdict(IMPAIRED, fault) if fault else verdict

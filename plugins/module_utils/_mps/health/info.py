@@ -6,11 +6,11 @@ import os
 from typing import Any
 
 from .. import config, launch, paths
-from . import report
+from . import status_file
 
 
 def of_rolled_out(current: config.Config) -> dict[str, Any]:
-    published = report.load()
+    published = status_file.load()
     pending = list(current.pending)
     started = launch.load() if os.path.exists(paths.DAEMON_LINK) else None
     if started and started.driver != launch.installed_driver() and not any(launch.DRIVER_CHANGED in p for p in pending):
@@ -20,14 +20,20 @@ def of_rolled_out(current: config.Config) -> dict[str, Any]:
         "has_gpu": True,
         "maintenance": current.maintenance,
         "pending": pending,
-        "health": report.health_now(published),
+        "health": status_file.health_now(published),
         **{key: published[key] for key in ("gpus", "sinks", "problems")},
     }
 
 
 def of_bare(pynvml_directory: str | None) -> dict[str, Any]:
-    from .. import nvml
+    from ..adapters import nvml
 
     has_gpu = nvml.has_gpu(pynvml_directory)
     lists: dict[str, Any] = {key: [] for key in ("pending", "gpus", "sinks", "problems")}
-    return {"rolled_out": False, "has_gpu": has_gpu, "maintenance": False, "health": report.document([], []), **lists}
+    return {
+        "rolled_out": False,
+        "has_gpu": has_gpu,
+        "maintenance": False,
+        "health": status_file.document([], []),
+        **lists,
+    }

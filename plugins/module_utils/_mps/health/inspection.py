@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from .. import control, paths
+from .. import paths
+from ..adapters import control
 from ..config import Daemon
 
 _FULL = 100

@@ -8,7 +8,8 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from .. import control, paths
+from .. import paths
+from ..adapters import control
 from .status import IMPAIRED, INSUFFICIENT_DATA, OK, Verdict, tidy
 
 CUDA_DEFAULT_DIRECTORY = "/tmp/nvidia-mps"  # noqa: S108

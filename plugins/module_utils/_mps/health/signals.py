@@ -7,9 +7,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .. import paths, storage, systemd
+from .. import paths, storage
+from ..adapters import systemd
 from ..errors import MpsError
-from . import report
+from . import status_file
 
 _WAKE_PATIENCE = 1.0
 _AUDIT_PATIENCE = 2.0
@@ -35,7 +36,7 @@ def refresh_ledger() -> None:
     """Wake the reporter, and give it a moment, so that the task after a deploy sees its containers."""
     asked = time.monotonic()
     if wake():
-        while report.load().get("audited", 0) < asked and time.monotonic() < asked + _AUDIT_PATIENCE:
+        while status_file.load().get("audited", 0) < asked and time.monotonic() < asked + _AUDIT_PATIENCE:
             time.sleep(0.02)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .. import nvml, paths, storage
+from .. import paths, storage
+from ..adapters import nvml
 from ..errors import MpsError
 
 

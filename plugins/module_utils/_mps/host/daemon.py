@@ -7,7 +7,8 @@ import sys
 import time
 from contextlib import suppress
 
-from .. import config, control, launch, paths, process
+from .. import config, launch, paths
+from ..adapters import control, process
 from ..errors import MpsError
 from ..health import signals, stability
 from . import compute_mode, device_nodes, pipes, shm

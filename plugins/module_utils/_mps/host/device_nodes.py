@@ -6,7 +6,8 @@ import os
 import stat
 from contextlib import suppress
 
-from .. import nvml, process, storage
+from .. import storage
+from ..adapters import nvml, process
 
 
 def provide(timeout: float) -> None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from .. import control, docker, paths, storage
+from .. import paths, storage
+from ..adapters import control, docker
+from ..adapters.nvml import Gpu
+from ..deploy import deployed, drain
 from ..errors import MpsError
-from ..health import report
-from ..nvml import Gpu
-from ..workloads import census, drain, records
-from ..workloads.census import Container
+from ..health import status_file
+from ..ledger import holders
+from ..ledger.holders import Container
 
 _TIMEOUT = 3.0
 
@@ -21,13 +23,13 @@ def attached_clients(pipe_directory: str, gpus: Sequence[Gpu] = ()) -> int:
     try:
         return len({client.pid for client in control.parse_ps(control.ask(pipe_directory, ["ps"], _TIMEOUT).lines[0])})
     except control.ControlError:
-        remembered = report.load().get("attached", [])
+        remembered = status_file.load().get("attached", [])
         return len(pids | {pid for pid in remembered if os.path.exists(f"/proc/{pid}")})
 
 
 def endangered_by_reload(containers: Sequence[Container]) -> list[str]:
     running = ((container.name, docker.inspect(container.id)) for container in containers if container.running)
-    return [name for name, details in running if details and census.loses_gpu_on_reload(details)]
+    return [name for name, details in running if details and holders.loses_gpu_on_reload(details)]
 
 
 def suspended() -> list[str]:
@@ -55,8 +57,8 @@ def resume() -> None:
     if not noted:
         return
     failures = []
-    for container in census.containers():
-        if container.id in noted and not records.is_meant_to_rest(container.name):
+    for container in holders.containers():
+        if container.id in noted and not deployed.is_meant_to_rest(container.name):
             try:
                 docker.start(container.id)
             except MpsError as error:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from .. import capability, config, launch, nvml, paths
+from .. import capability, config, launch, paths
+from ..adapters import nvml
 from ..health import probe
 from ..health.status import OK
 

@@ -8,15 +8,16 @@ import shutil
 from contextlib import suppress
 from typing import Any
 
-from .. import docker, launch, paths, storage, systemd
+from .. import launch, paths, storage
+from ..adapters import docker, systemd
 from ..errors import MpsError
-from ..health import metrics
+from ..ledger import holders
+from ..ledger.holders import Container
 from ..locks import host_lock
-from ..workloads import census
-from ..workloads.census import Container
+from ..notify import metrics
 from . import compute_mode, disruption, files, pipes, shm
+from .plan import stored_config
 from .settings import Settings
-from .survey import stored_config
 
 # The configuration goes last: until then, a run that was killed finds the rest.
 _DIRECTORIES = (paths.LIB, paths.STATE, paths.RUN, paths.ETC)
@@ -46,7 +47,7 @@ def apply(settings: Settings) -> dict[str, Any]:
 def _refuse_or_list(settings: Settings) -> list[Container]:
     if docker.is_installed() and not docker.is_running():
         raise MpsError("Docker is not running, so it is unknown whether MPS containers exist. Start it first.")
-    doomed = [container for container in census.containers_if_running() if container.is_mps]
+    doomed = [container for container in holders.containers_if_running() if container.is_mps]
     if not settings.allow_disruption:
         way_out = "or set mps_host_allow_disruption to true"
         if doomed:
@@ -88,7 +89,7 @@ def _dismantle(settings: Settings) -> list[str]:
         with suppress(MpsError):
             systemd.systemctl("reset-failed", unit)
     # Stopped units without files do no harm, so a reload is not worth any container's GPU.
-    if not disruption.endangered_by_reload(census.containers_if_running()):
+    if not disruption.endangered_by_reload(holders.containers_if_running()):
         systemd.systemctl("daemon-reload")
     return warnings
 

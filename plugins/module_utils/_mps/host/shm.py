@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from .. import paths, process, storage
+from .. import paths, storage
+from ..adapters import process
 from ..errors import MpsError
 from . import pipes
 

@@ -1,0 +1,89 @@
+"""Brings containers back under their limits once the daemon is healthy. Only those with a Docker restart policy."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+
+from .. import paths
+from ..adapters import docker
+from ..deploy import deployed, drain
+from ..errors import MpsError
+from ..ledger.holders import PARKED, Container
+from .findings import ESCAPED, SERVER_LOST
+
+MAX_RESTARTS = 3
+
+_HOUR = 3600
+# Our mounts, the device nodes, and the names in the CDI specification that the toolkit writes anew at each boot.
+_LATE_AT_BOOT = (paths.RUN, "/dev/nvidia", "nvidia.com/gpu")
+_CURABLE = (ESCAPED, SERVER_LOST)
+
+
+class Restarts:
+    """Picks one container at a time. The finding announces the restart, and the next audit carries it out."""
+
+    def __init__(self, history: Mapping[str, list[float]], now: float) -> None:
+        recent = {name: [then for then in times if now - then < _HOUR] for name, times in history.items()}
+        self.history = {name: times for name, times in recent.items() if times}
+        self._now = now
+        self._chosen: str | None = None
+
+    def choose(self, found: Sequence[tuple[Container, Mapping[str, str]]]) -> list[str] | None:
+        for container, kinds in found:
+            if self._is_spent(container) or not any(kind in _CURABLE for kind in kinds):
+                continue
+            details = docker.inspect(container.id)
+            if details and _has_restart_policy(details) and details["State"]["Status"] == "running":
+                self._chosen = container.name
+                self.history.setdefault(container.name, []).append(self._now)
+                return [container.id, details["State"]["StartedAt"]]
+        return None
+
+    def remark(self, container: Container, kind: str) -> str:
+        if kind in _CURABLE and container.name == self._chosen:
+            return f" (restarting it now, {len(self.history[container.name])} of {MAX_RESTARTS} in an hour)"
+        if kind in _CURABLE and self._is_spent(container):
+            return f" ({MAX_RESTARTS} restarts within an hour did not help)"
+        return ""
+
+    def _is_spent(self, container: Container) -> bool:
+        return len(self.history.get(container.name, [])) >= MAX_RESTARTS
+
+
+def restart(chosen: Sequence[str]) -> None:
+    container_id, started_at = chosen
+    details = docker.inspect(container_id)
+    # Someone may have stopped or restarted it since.
+    if details and details["State"]["Running"] and details["State"]["StartedAt"] == started_at:
+        drain.detach_for_stop(container_id, details["Name"][1:])
+        docker.restart(container_id)
+
+
+def revive(containers: Sequence[Container]) -> None:
+    """Docker tries once to start a container whose mount or device is missing, and then gives up."""
+    for container in containers:
+        if container.running or not container.share or container.name.endswith(PARKED):
+            continue
+        details = docker.inspect(container.id)
+        if not details or not _has_restart_policy(details) or deployed.is_meant_to_rest(container.name):
+            continue
+        if any(name in details["State"]["Error"] for name in _LATE_AT_BOOT):
+            try:
+                docker.start(container.id)
+                sys.stdout.write(f"Started {container.name}, which could not start without the MPS daemon.\n")
+            except MpsError as error:
+                sys.stdout.write(f"Could not start {container.name}. {error}\n")
+
+
+def stop_doubles(containers: Sequence[Container]) -> None:
+    """After a killed deploy, a boot starts the parked container beside its replacement, and both use one share."""
+    running = {container.name: container for container in containers if container.running and container.share}
+    for name in running:
+        if parked := running.get(name + PARKED):
+            drain.stop(parked)
+            sys.stdout.write(f"Stopped {parked.name}, which ran beside its replacement.\n")
+
+
+def _has_restart_policy(details: docker.Json) -> bool:
+    return details["HostConfig"]["RestartPolicy"]["Name"] not in {"", "no"}

@@ -1,0 +1,175 @@
+"""Gives each entry a share, all at once, or says who does not fit and why. Pure rules."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from .. import capability
+from ..adapters.nvml import Inventory
+from ..errors import MpsError
+from ..ledger import accounts
+from ..ledger.accounts import Account, Holding, Lease, Usage
+from ..ledger.packing.layout import Room
+from ..ledger.placement import Demand, Placement, place
+from ..ledger.share import DEDICATED, NVIDIA_MPS, Share
+from .entry import ALL_GPUS, Entry
+
+_NAMED_HOLDERS = 8
+_GAVE_UP = (
+    "The search for a placement gave up, though one may exist; pin the largest containers with mps.gpu. "
+    "In its best attempt:"
+)
+
+
+class Capacity(NamedTuple):
+    """The host's GPUs, apart from who holds them."""
+
+    inventory: Inventory
+    served: Sequence[str]
+    exclusive_mode: bool
+    outsiders: Sequence[Usage]
+
+    def accounts(self, holdings: Sequence[Holding]) -> list[Account]:
+        return accounts.accounts(self.inventory.gpus, holdings, self.outsiders)
+
+    def room(self, account: Account) -> Room:
+        served = account.gpu.uuid in self.served
+        return Room(
+            gpu=account.gpu.uuid,
+            free_mib=account.free_mib,
+            free_clients=capability.max_clients(self.inventory.driver) - account.clients,
+            shareable=served and account.mode != DEDICATED,
+            dedicable=account.is_unused and not account.gpu.mig and not (served and self.exclusive_mode),
+            served=served,
+            idle=account.is_unused,
+        )
+
+    def fits(self, share: Share, holdings: Sequence[Holding]) -> bool:
+        rooms = [self.room(account) for account in self.accounts(holdings) if account.gpu.uuid in share.gpus]
+        return not place([_demand(share, share.gpus[0])], rooms).unplaced
+
+
+def allocate(
+    entries: Sequence[Entry],
+    current: Mapping[str, Share],
+    others: Sequence[Holding],
+    leases: Sequence[Lease],
+    capacity: Capacity,
+) -> dict[str, Share]:
+    """`current` holds what each entry's container has now, and `others` every holding that this run leaves alone."""
+    # A container has no claim to room that another deploy is about to take from it.
+    claims = {name: share for name, share in current.items() if not any(name in lease.counts_on for lease in leases)}
+    pins = {entry.name: _pin(entry, capacity) for entry in entries}
+    wishes = {entry.name: _wish(entry, current.get(entry.name), capacity) for entry in entries}
+    # An entry takes over a lease of its name, so that a re-run need not wait for the run that died.
+    inherited = {s.name: s.gpus for s in (lease.share for lease in leases) if _could_be(wishes.get(s.name), s)}
+    while True:
+        heirs = {name: wishes[name]._replace(gpus=gpus) for name, gpus in inherited.items()}
+        holdings = [*others, *accounts.leased(leases, [*(holding.share for holding in others), *heirs.values()])]
+        shares = _place({**wishes, **heirs}, pins, claims, holdings, capacity)
+        strayed = [name for name, gpus in inherited.items() if shares[name].gpus != gpus]
+        if not strayed:
+            return shares
+        # The lease's owner may be alive after all, and then needs its room where it planned it.
+        del inherited[strayed[0]]
+
+
+def _pin(entry: Entry, capacity: Capacity) -> str | None:
+    if entry.mps is None or entry.mps.gpu is None:
+        return None
+    gpu = capability.resolve(capacity.inventory, entry.mps.gpu, f"{entry.name}: mps.gpu")
+    if gpu.uuid not in capacity.served:
+        raise MpsError(f"{entry.name}: mps.gpu names GPU {entry.mps.gpu}, which mps_host_gpus leaves out.")
+    return gpu.uuid
+
+
+def _wish(entry: Entry, current: Share | None, capacity: Capacity) -> Share:
+    """The share that an entry asks for, on the GPUs that it has now. An empty name stands for a GPU yet to find."""
+    if entry.mps:
+        wish, count = Share(entry.name, NVIDIA_MPS, (), entry.mps.memory_mib, entry.mps.processes), 1
+    else:
+        wish = Share(entry.name, DEDICATED, ())
+        count = len(capacity.inventory.gpus) if entry.gpus == ALL_GPUS else entry.gpus
+    held = current.gpus if current else ()
+    return wish._replace(gpus=(*held, *[""] * count)[:count])
+
+
+def _could_be(wish: Share | None, lease: Share) -> bool:
+    return wish is not None and (wish.mode, len(wish.gpus)) == (lease.mode, len(lease.gpus))
+
+
+def _place(
+    wishes: Mapping[str, Share],
+    pins: Mapping[str, str | None],
+    claims: Mapping[str, Share],
+    holdings: Sequence[Holding],
+    capacity: Capacity,
+) -> dict[str, Share]:
+    def attempt(fixed: Mapping[str, Share]) -> tuple[dict[str, Share], Placement]:
+        rooms = [capacity.room(account) for account in capacity.accounts([*holdings, *_held(fixed)])]
+        placed = place([_demand(wish, pins[name]) for name, wish in wishes.items() if name not in fixed], rooms)
+        return {**fixed, **{name: wishes[name]._replace(gpus=gpus) for name, gpus in placed.gpus.items()}}, placed
+
+    # What asks for no new room stays, even if someone else has crowded its GPU since. It moves as a last resort.
+    staying = {n: wish for n, wish in wishes.items() if n in claims and _may_stay(wish, claims[n], pins[n], capacity)}
+    shares, first = attempt(staying)
+    rearranged, last = attempt({}) if first.unplaced and staying else (shares, first)
+    if not last.unplaced:
+        return rearranged
+    accounts = capacity.accounts([*holdings, *_held(shares)])
+    misfits = [_explain(wishes[name], pins[name], accounts, capacity) for name in first.unplaced]
+    raise MpsError(" ".join(misfits if first.exhaustive and last.exhaustive else [_GAVE_UP, *misfits]))
+
+
+def _held(shares: Mapping[str, Share]) -> list[Holding]:
+    return [Holding(name, share) for name, share in shares.items()]
+
+
+def _may_stay(wish: Share, current: Share, pin: str | None, capacity: Capacity) -> bool:
+    present = {gpu.uuid for gpu in capacity.inventory.gpus}
+    usable = present & set(capacity.served) if wish.mode == NVIDIA_MPS else present
+    return current.covers(wish) and usable >= set(wish.gpus) and pin in {None, wish.gpus[0]}
+
+
+def _demand(wish: Share, pin: str | None) -> Demand:
+    current = tuple(filter(None, wish.gpus))
+    if wish.mode == DEDICATED:
+        return Demand(wish.name, whole=len(wish.gpus), current=current)
+    return Demand(wish.name, wish.booked_mib, wish.processes, pinned=pin, current=current)
+
+
+def _explain(wish: Share, pin: str | None, accounts: Sequence[Account], capacity: Capacity) -> str:
+    if wish.mode == DEDICATED:
+        free = sum(capacity.room(account).dedicable for account in accounts)
+        scope = " outside mps_host_gpus, as exclusive mode requires" if capacity.exclusive_mode else ""
+        return (
+            f"{wish.name} needs {len(wish.gpus)} whole GPU(s), but {free} of {len(accounts)} are free{scope}"
+            f"{_holders(accounts)}. Lower gpus or remove a container."
+        )
+    allowed = [
+        account for account in accounts if account.gpu.uuid in capacity.served and pin in {None, account.gpu.uuid}
+    ]
+    roomy = [account for account in allowed if account.free_mib >= wish.booked_mib]
+    if roomy:
+        limit = capability.max_clients(capacity.inventory.driver)
+        left = max(0, *(limit - account.clients for account in roomy))
+        return (
+            f"{wish.name} needs {wish.processes} of a GPU's {limit} MPS clients, but {left} are left where its memory "
+            f"fits{_holders(roomy)}. Lower mps.processes or remove a container."
+        )
+    best = sorted(allowed, key=lambda account: -account.free_mib)[:1]
+    size = f" ({wish.processes} x {wish.memory_mib})" if wish.processes > 1 else ""
+    return (
+        f"{wish.name} needs {wish.booked_mib} MiB{size}, but {'its' if pin else 'the roomiest'} GPU has "
+        f"{max([0, *(account.free_mib for account in best)])} MiB left{_holders(best)}. Lower mps.memory or remove one."
+    )
+
+
+def _holders(accounts: Sequence[Account]) -> str:
+    names = list(dict.fromkeys(holding.holder for account in accounts for holding in account.holdings))
+    if len(names) > _NAMED_HOLDERS:
+        names[_NAMED_HOLDERS:] = [f"{len(names) - _NAMED_HOLDERS} more"]
+    if any(account.outsiders for account in accounts):
+        names.append(f"other processes using {sum(account.outside_mib for account in accounts)} MiB")
+    return f" (held by {', '.join(names)})" if names else ""

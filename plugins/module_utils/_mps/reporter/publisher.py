@@ -1,0 +1,81 @@
+"""Makes the reporter's state known: as the report, as an event when it has changed, and as metrics."""
+
+from __future__ import annotations
+
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from .. import paths, storage
+from ..audit.job import Audit
+from ..config import Config
+from ..health import status_file
+from ..health.check_states import CheckStates
+from ..health.checks import DaemonCheck
+from ..notify import events
+from ..notify.outbox import Outbox
+from ..notify.sink_test import SinkTest
+
+
+class Publisher:
+    def __init__(self, config: Config, check_states: CheckStates, outbox: Outbox) -> None:
+        self._config = config
+        self._check_states = check_states
+        self._outbox = outbox
+        self._metrics_error: str | None = None
+
+    def publish(self, memory: dict[str, Any]) -> None:
+        wall = time.time()
+        audit, daemon, trial = (memory["data"].get(job.key, {}) for job in (Audit, DaemonCheck, SinkTest))
+        status = status_file.document(self._check_states.details(wall), audit.get("findings", []))
+        event = events.after(self._outbox.latest(), status, self._config.instance_id, wall)
+        if event:
+            # Under systemd this is the journal.
+            sys.stdout.write(events.as_line(event) + "\n")
+            sys.stdout.flush()
+            self._outbox.add(event)
+        by_type = self._check_states.by_type()
+        states = self._check_states.states.values()
+        published = {
+            "details": status["details"],
+            "expires": {kind: min(state.expires for state in group) for kind, group in by_type.items()},
+            "failures": {kind: max(state.tracker.failures for state in group) for kind, group in by_type.items()},
+            "fault": next((state.fault for state in states if state.fault), None),
+            "checked": min(state.started for state in states),
+            "attached": [int(pid) for pid in daemon.get("attached", {})],
+            "audited": audit.get("at", 0.0),
+            "findings": status.get("findings", []),
+            "gpus": audit.get("gpus", []),
+            "sinks": self._outbox.summary(),
+            "trial": trial,
+        }
+        if self._config.metrics_directory:
+            self._write_metrics(self._config.metrics_directory, published, daemon, wall)
+        problems = [*self._outbox.problems(), audit.get("problem"), self._metrics_error]
+        _save({**published, "problems": list(filter(None, problems)), "memory": memory})
+        # Last, since a disk can be slow.
+        self._outbox.persist()
+
+    def _write_metrics(self, directory: str, published: dict[str, Any], daemon: dict[str, Any], wall: float) -> None:
+        from ..notify import metrics
+
+        path = f"{directory}/{metrics.FILE}"
+        try:
+            storage.write(path, metrics.render(published, daemon, self._config, wall).encode())
+            self._metrics_error = None
+        except OSError as error:
+            self._metrics_error = f"{path} cannot be written ({error.strerror})"
+            # The old file would go on saying OK.
+            with suppress(OSError):
+                storage.discard(path)
+
+
+def _save(document: storage.Document) -> None:
+    try:
+        storage.save(paths.STATUS_FILE, document)
+    except OSError:
+        # No room beside the old report, which must not go on saying OK. Its own room may be enough.
+        with suppress(OSError):
+            status_file.withdraw()
+            storage.save(paths.STATUS_FILE, document)

@@ -1,0 +1,123 @@
+"""One tick of the reporter: runs what is due, publishes each result at once, and leaves the rest to the timer."""
+
+from __future__ import annotations
+
+import os
+import queue
+import threading
+import time
+
+from .. import config, paths, storage
+from ..audit.job import Audit
+from ..errors import MpsError
+from ..health import checks, signals, status_file
+from ..health.check_states import BOOT_GRACE, TIMER_PERIOD, CheckStates
+from ..health.jobs import Job, Result, View
+from ..health.status import INSUFFICIENT_DATA, Verdict
+from ..notify.delivery import Delivery
+from ..notify.outbox import Outbox
+from ..notify.sink_test import SinkTest
+from .publisher import Publisher
+
+_TIMER_SLACK = 0.5
+# Jobs that hang can overlap for ever. The timer starts the next tick as soon as this one has left.
+_MAX_LIFE = 60.0
+_TRIGGER_POLL = 0.1
+
+
+def tick() -> None:
+    # First, so that a tick that cannot start does not keep its waker waiting.
+    triggered = signals.take_trigger()
+    try:
+        _Tick(config.require(), config.load_secrets(), triggered=triggered).run()
+    except BaseException:
+        # Neither vouch for the last OK, nor let damaged state stop the next tick too.
+        status_file.withdraw()
+        raise
+
+
+class _Tick:
+    def __init__(self, current: config.Config, secrets: config.Secrets, *, triggered: bool) -> None:
+        self._begun = time.monotonic()
+        self._config = current
+        # State that is there but unreadable is no fresh boot, and earns no second grace.
+        memory = storage.recall(paths.STATUS_FILE).get("memory") or {
+            "board": {"born": -BOOT_GRACE} if os.path.exists(paths.STATUS_FILE) else {},
+            "data": {},
+            "triggered": 0.0,
+        }
+        self._checks = checks.registered(current, secrets.checks)
+        self._check_states = CheckStates(current, self._checks, memory["board"], self._begun)
+        outbox = Outbox.read()
+        outbox.serve(secrets.sinks)
+        audits = [] if current.maintenance else [Audit(current)]
+        deliveries = [Delivery(current, sink, outbox) for sink in secrets.sinks]
+        self._chores: list[Job] = [*audits, *deliveries, SinkTest(current, secrets.sinks)]
+        keys = {job.key for job in [*self._checks, *self._chores]}
+        self._data = {key: data for key, data in memory["data"].items() if key in keys}
+        self._triggered = self._begun if triggered else min(memory["triggered"], self._begun)
+        self._publisher = Publisher(current, self._check_states, outbox)
+        self._running: set[Job] = set()
+        self._finished: queue.SimpleQueue[tuple[Job, float, Result]] = queue.SimpleQueue()
+
+    def run(self) -> None:
+        # What falls due before the next tick runs now, which keeps the checks in step with the timer.
+        early = TIMER_PERIOD - _TIMER_SLACK if self._config.interval >= TIMER_PERIOD else 0.0
+        self._start_what_is_due(early)
+        while not self._may_leave():
+            self._collect()
+            # Before the next probe starts, since those of a wedged daemon can follow each other without a gap.
+            if self._has_lived_out():
+                return
+            if signals.take_trigger():
+                self._triggered = time.monotonic()
+            self._start_what_is_due(0.0)
+
+    def _view(self) -> View:
+        return View(dict(self._data), self._check_states.is_healthy())
+
+    def _due(self, check: Job, early: float = 0.0) -> float:
+        state = self._check_states.states[check.key]
+        if self._check_states.keeps_its_time(check):
+            return state.due
+        return 0.0 if state.started < self._triggered else state.due - early
+
+    def _start_what_is_due(self, early: float) -> None:
+        now, view = time.monotonic(), self._view()
+        due = [check for check in self._checks if self._due(check, early) <= now]
+        for job in [*due, *(chore for chore in self._chores if chore.is_wanted(view))]:
+            if job not in self._running:
+                self._running.add(job)
+                threading.Thread(target=self._work, args=(job, view, now), daemon=True).start()
+
+    def _work(self, job: Job, view: View, started: float) -> None:
+        try:
+            result = job.run(view)
+        except MpsError as error:
+            result = Result(Verdict(INSUFFICIENT_DATA, str(error)))
+        except Exception as error:  # noqa: BLE001 (a job that breaks must not take the others with it)
+            result = Result(Verdict(INSUFFICIENT_DATA, f"the {job.key} check broke: {error!r}"), {})
+        self._finished.put((job, started, result))
+
+    def _collect(self) -> None:
+        next_due = min((self._due(check) for check in self._checks if check not in self._running), default=float("inf"))
+        try:
+            job, started, result = self._finished.get(timeout=max(0, min(_TRIGGER_POLL, next_due - time.monotonic())))
+        except queue.Empty:
+            return
+        self._running.remove(job)
+        if result.data is not None:
+            self._data[job.key] = result.data
+        if job.type:
+            self._check_states.record(job, result, (started, time.monotonic(), time.time()), planned=signals.is_quiet())
+        self._publisher.publish(
+            {"board": self._check_states.stored(), "data": self._data, "triggered": self._triggered}
+        )
+
+    def _has_lived_out(self) -> bool:
+        probing = any(job.key == checks.DaemonCheck.key for job in self._running)
+        return time.monotonic() > self._begun + _MAX_LIFE and not probing
+
+    def _may_leave(self) -> bool:
+        next_tick = max(time.monotonic(), self._begun + TIMER_PERIOD - _TIMER_SLACK)
+        return not self._running and all(self._due(check) > next_tick for check in self._checks)
