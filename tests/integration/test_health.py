@@ -16,7 +16,7 @@ from integration.health_steps import (
     await_rounds,
     say,
 )
-from testbed import WORKLOAD_IMAGE, Client, Gpu, Server
+from testbed import WORKLOAD_IMAGE, Client, Gpu, Server, docker_service
 from testbed.observe import await_status, daemon_pid, events, eventually, status
 
 STOPPED = 'mps control daemon probe failed (exit 1, output "Cannot find MPS control daemon process")'
@@ -220,9 +220,7 @@ def test_checks_that_hang_hold_up_no_verdict(host, ansible):
     await_reason(host, "sh timed out after 10s", "INSUFFICIENT_DATA", "PUPPET")
 
     host.run("systemctl kill --kill-whom=main -s CONT docker")
-    # A connection that was made while Docker ran, and still waits in its socket, starts it again.
-    stop = "systemctl stop docker.service; sleep 1; systemctl is-active docker"
-    eventually(lambda: host.run(stop, check=False).stdout == "inactive\n", "Docker to stay stopped")
+    docker_service.stop(host)
     await_reason(host, "docker.service is inactive", check="CONTAINER_RUNTIME")
     await_rounds(host)
     assert host.run("systemctl is-active docker", check=False).stdout == "inactive\n"

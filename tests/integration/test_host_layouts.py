@@ -4,7 +4,8 @@ import pytest
 
 from integration.health_steps import await_rounds
 from integration.rollouts import BRISK, deploy, outcomes
-from testbed.observe import await_status, containers, daemon_pid, eventually, status
+from testbed import docker_service
+from testbed.observe import await_status, containers, daemon_pid, status
 from testbed.plays import entry
 
 # Where each distribution's packages put what the collection looks for.
@@ -56,11 +57,10 @@ def test_another_distributions_layout_in_german(start_host, controller_for, layo
 
 
 def test_containers_that_outlive_docker_are_not_left_without_the_daemon(host, ansible):
-    host.run("""sed -i 's/^{/{"live-restore": true, /' /etc/docker/daemon.json && systemctl restart docker""")
+    docker_service.configure(host, {"live-restore": True})
     ansible.rollout(**BRISK)
     deploy(ansible, entry("app", 1024))
-    stop = "systemctl stop docker.socket docker; systemctl is-active docker"
-    eventually(lambda: host.run(stop, check=False).stdout == "inactive\n", "Docker to stop")
+    docker_service.stop(host, "docker.socket docker.service")
 
     refused = ansible.rollout(succeeds=False, mps_host_state="maintenance", **BRISK)
     assert "Docker is not running, but containers are" in outcomes(refused)[host.name][1]

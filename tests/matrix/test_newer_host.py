@@ -7,7 +7,7 @@ import pytest
 
 from integration.deploying import running
 from integration.rollouts import deploy, outcomes, reaches_mps, run_killed
-from testbed import WORKLOAD_IMAGE, Host, gpu_uuid
+from testbed import WORKLOAD_IMAGE, Host, docker_service, gpu_uuid
 from testbed.controller import Controller
 from testbed.observe import containers, env_of
 from testbed.plays import entry
@@ -31,7 +31,7 @@ def host():
 
 def test_docker_with_cdi(host, tmp_path):
     host.write("/etc/cdi/nvidia.json", json.dumps(SPECIFICATION))
-    host.run("""sed -i 's/^{/{"features": {"cdi": true}, /' /etc/docker/daemon.json && systemctl restart docker""")
+    docker_service.configure(host, {"features": {"cdi": True}})
     for name, device in (("theirs", "0"), ("exporter", "all")):
         host.run("docker", "run", "--detach", f"--name={name}", f"--device=nvidia.com/gpu={device}", WORKLOAD_IMAGE)
     ansible = Controller([host], tmp_path)

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 from plugins.module_utils._mps import config, launch, paths
 from plugins.module_utils._mps.adapters import docker
+from plugins.module_utils._mps.adapters.docker_types import Container, Image
 from plugins.module_utils._mps.adapters.nvml import Gpu, Inventory
 from plugins.module_utils._mps.deploy import booking, drain, stages
 from plugins.module_utils._mps.errors import MpsError
@@ -37,14 +38,15 @@ class Engine:
     def named(self, name):
         return next((c for c in self.containers.values() if c["Name"] == f"/{name}"), None)
 
-    def summaries(self):
-        return [
-            {"Id": c["Id"], "Names": [c["Name"]], "Labels": c["Config"]["labels"], "State": c["State"]["Status"]}
-            for c in self.containers.values()
-        ]
+    def listed(self):
+        return [self.inspect(key) for key in self.containers]
 
     def inspect(self, key):
-        return self.containers.get(key)
+        if c := self.containers.get(key):
+            settings = json.dumps([key, c["Config"], c["HostConfig"], c["State"]])
+            labels = c["Config"]["labels"] or {}
+            return Container(key, c["Name"][1:], c["State"]["Status"], labels, exit_code=1, settings=settings)
+        return None
 
     def start(self, key):
         self.set_state(key, running=self.containers[key]["Config"]["command"] != "false")
@@ -83,7 +85,7 @@ class Engine:
     def create(self, name, settings):
         key = next(self.ids)
         modes = dict.fromkeys(("NetworkMode", "PidMode", "IpcMode", "AutoRemove"), "")
-        rest = {"HostConfig": modes, "NetworkSettings": {"Networks": {}}, "RestartCount": 0}
+        rest = {"HostConfig": modes, "State": {"Running": False, "Status": "created"}}
         return self.containers.setdefault(key, {"Id": key, "Name": f"/{name}", "Config": settings, **rest})
 
     def shares(self, running_only):
@@ -171,13 +173,14 @@ def clock(monkeypatch):
 @pytest.fixture
 def engine(monkeypatch, tmp_path, clock):
     engine = Engine()
-    for name in ("summaries", "inspect", "start", "stop", "rename", "remove"):
+    for name in ("inspect", "start", "stop", "rename", "remove"):
         monkeypatch.setattr(docker, name, getattr(engine, name))
+    monkeypatch.setattr(docker, "containers", engine.listed)
     for name in ("LEASES", "HOST_LOCK", "DEPLOYED", "RUN"):
         monkeypatch.setattr(paths, name, str(tmp_path / name))
     for module, name, answer in [
         (docker, "is_installed", True),
-        (docker, "image", {"Id": "image"}),
+        (docker, "image", Image("image")),
         (docker, "log_tail", ""),
         (booking, "examine", booking.Host(None, Inventory("555.42", GPUS, 0, None, len(GPUS)))),
         (booking, "why_closed", None),

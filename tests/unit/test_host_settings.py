@@ -72,7 +72,7 @@ def test_strings_read_as_their_values():
     [
         ("state", "stopped", "one of present, absent, maintenance"),
         ("gpus", [], "empty list"),
-        ("gpus", [1.0], "indexes or UUIDs"),
+        ("gpus", [1.0], "the index or the UUID"),
         ("pipe_directory", "run/mps", "absolute path"),
         ("pipe_directory", "/run/a\nb", "absolute path"),
         ("pipe_directory", "/" + "é" * 44, "89 bytes long"),

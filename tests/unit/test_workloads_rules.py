@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from _mps.adapters.docker_types import read_access
 from _mps.adapters.nvml import Gpu, GpuProcess, Inventory
 from _mps.audit import findings
 from _mps.deploy import allocation, conflicts
@@ -107,9 +108,9 @@ def request(driver="", count=0, ids=None):
     ],
 )
 def test_a_stranger_holds_the_gpus_that_it_names(settings, held, endangered):
-    details = {"HostConfig": {"Privileged": False, **settings}, "Config": {"Env": ["NVIDIA_VISIBLE_DEVICES=1"]}}
-    assert holders.named_gpus(details, INVENTORY) == tuple(f"GPU-{number}" for number in held)
-    assert holders.loses_gpu_on_reload(details) == endangered
+    access = read_access(settings, ["NVIDIA_VISIBLE_DEVICES=1"])
+    assert holders.named_gpus(access, INVENTORY) == tuple(f"GPU-{number}" for number in held)
+    assert holders.loses_gpu_on_reload(access) == endangered
 
 
 def test_the_limit_on_clients_counts_processes():

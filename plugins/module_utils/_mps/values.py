@@ -80,6 +80,13 @@ def text(value: object, name: str) -> str:
     return str(value).strip()
 
 
+def gpu(value: object, name: str) -> str:
+    """One GPU, by its index or its UUID."""
+    if not re.fullmatch(r"[0-9]+|gpu-\S+", _word(value)):
+        raise _refusal(name, "the index or the UUID of a GPU", value)
+    return str(value).strip()
+
+
 def sequence(value: object, name: str) -> list[Any]:
     """`-e name=[...]` delivers a list as a string. The error leaves out the value, which may hold secrets."""
     if is_blank(value):

@@ -6,18 +6,17 @@ import json
 import os
 import re
 import socket
+import zlib
 from contextlib import suppress
-from typing import Any
 
 from .. import paths
 from ..errors import MpsError
 from . import process, systemd
+from .docker_types import Container, Image, Json, read_container, read_image
 
 SOCKET = "/var/run/docker.sock"
 UNIT = "docker.service"
 TIMEOUT = 60.0
-
-Json = dict[str, Any]
 
 _NOT_FOUND = 404
 _FIRST_ERROR = 400
@@ -34,8 +33,6 @@ def is_installed() -> bool:
 
 def unit_state(timeout: float = TIMEOUT) -> str:
     """Ask this before connecting where only looking is meant: a connection starts a stopped Docker."""
-    if systemd.is_active(UNIT, timeout):
-        return "active"
     [unit] = systemd.show(UNIT, timeout=timeout)
     # An engine under another name, such as the snap, is not socket-activated.
     return "active" if unit["LoadState"] == "not-found" else unit["ActiveState"]
@@ -59,26 +56,32 @@ def confines_with_selinux() -> bool:
     return enforcing and is_installed() and "name=selinux" in json.loads(_request("GET", "/info"))["SecurityOptions"]
 
 
-def summaries(timeout: float = TIMEOUT) -> list[Json]:
-    """Every container, running or not, as `docker ps` knows it."""
+def listing_checksum(timeout: float = TIMEOUT) -> int:
+    """A number that changes when a container is made, started, stopped, renamed or removed."""
+    return zlib.crc32(repr(sorted((c["Id"], c["Names"], c["State"]) for c in _summaries(timeout))).encode())
+
+
+def containers() -> list[Container]:
+    """Every container, running or not, by name."""
+    found = (inspect(summary["Id"]) for summary in _summaries(TIMEOUT))
+    return sorted(filter(None, found), key=lambda container: container.name)
+
+
+def _summaries(timeout: float) -> list[Json]:
     listed: list[Json] = json.loads(_request("GET", "/containers/json?all=1", timeout))
     return listed
 
 
-def inspect(container: str) -> Json | None:
-    return _find(f"/containers/{container}/json")
+def inspect(container: str) -> Container | None:
+    raw = _find(f"/containers/{container}/json")
+    return read_container(raw) if raw else None
 
 
-def health(details: Json) -> str | None:
-    """None without a health check."""
-    status: str | None = (details["State"].get("Health") or {}).get("Status")
-    return status
-
-
-def image(reference: str) -> Json | None:
+def image(reference: str) -> Image | None:
     if not re.fullmatch(r"\w[\w.:/@+-]*", reference, re.ASCII):
         raise MpsError(f"{reference!r} is not an image name.")
-    return _find(f"/images/{reference}/json")
+    raw = _find(f"/images/{reference}/json")
+    return read_image(raw) if raw else None
 
 
 def import_image(name: str, archive: bytes) -> None:
@@ -122,13 +125,13 @@ def remove(container: str, *, volumes: bool = False) -> None:
     except MpsError:
         # Docker removes an auto_remove container by itself, and refuses to do it twice.
         left = inspect(container)
-        if left and not left["HostConfig"]["AutoRemove"]:
+        if left and not left.auto_remove:
             raise
 
 
-def log_tail(container: Json, lines: int) -> str:
-    stream = _request("GET", f"/containers/{container['Id']}/logs?stdout=1&stderr=1&tail={lines}")
-    if container["Config"]["Tty"]:
+def log_tail(container: Container, lines: int) -> str:
+    stream = _request("GET", f"/containers/{container.id}/logs?stdout=1&stderr=1&tail={lines}")
+    if container.tty:
         return stream.decode(errors="replace")
     frames = []
     while stream:

@@ -16,11 +16,6 @@ def show(*units: str, timeout: float = _JOB_TIMEOUT) -> list[dict[str, str]]:
     return [dict(line.partition("=")[::2] for line in block.splitlines()) for block in output.strip().split("\n\n")]
 
 
-def is_active(unit: str, timeout: float) -> bool:
-    """Cheaper than `show`, which fetches every property."""
-    return process.run(["systemctl", "is-active", unit], timeout).output == "active\n"
-
-
 def flags_every_unit() -> bool:
     """From systemd 255, after any unit is enabled without a reload, all ask for one, even those with no file."""
     return show("init.scope")[0]["NeedDaemonReload"] == "yes"

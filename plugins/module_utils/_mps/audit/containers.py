@@ -90,8 +90,8 @@ def _check_mounts(watched: Sequence[Container], known: Data) -> Data:
     except FileNotFoundError:
         return {"cut_off": [], **known}
     directory = [status.st_ino, status.st_ctime_ns]
-    suspects = [c.id for c in watched if directory != known.get("directory") or c.id in known["cut_off"]]
-    return {"directory": directory, "cut_off": list(filter(holders.has_lost_its_mount, suspects))}
+    suspects = [c for c in watched if directory != known.get("directory") or c.id in known["cut_off"]]
+    return {"directory": directory, "cut_off": [c.id for c in suspects if holders.has_lost_its_mount(c)]}
 
 
 def _confirmed_findings(

@@ -33,11 +33,10 @@ class Restarts:
         for container, kinds in found:
             if self._is_spent(container) or not any(kind in _CURABLE for kind in kinds):
                 continue
-            details = docker.inspect(container.id)
-            if details and _has_restart_policy(details) and details["State"]["Status"] == "running":
+            if _has_restart_policy(container) and container.status == "running":
                 self._chosen = container.name
                 self.history.setdefault(container.name, []).append(self._now)
-                return [container.id, details["State"]["StartedAt"]]
+                return [container.id, str(container.started_at)]
         return None
 
     def remark(self, container: Container, kind: str) -> str:
@@ -53,10 +52,10 @@ class Restarts:
 
 def restart(chosen: Sequence[str]) -> None:
     container_id, started_at = chosen
-    details = docker.inspect(container_id)
+    container = docker.inspect(container_id)
     # Someone may have stopped or restarted it since.
-    if details and details["State"]["Running"] and details["State"]["StartedAt"] == started_at:
-        drain.detach_for_stop(container_id, details["Name"][1:])
+    if container and container.running and str(container.started_at) == started_at:
+        drain.detach_for_stop(container_id, container.name)
         docker.restart(container_id)
 
 
@@ -65,10 +64,9 @@ def revive(containers: Sequence[Container]) -> None:
     for container in containers:
         if container.running or not container.share or container.name.endswith(PARKED):
             continue
-        details = docker.inspect(container.id)
-        if not details or not _has_restart_policy(details) or deployed.is_meant_to_rest(container.name):
+        if not _has_restart_policy(container) or deployed.is_meant_to_rest(container.name):
             continue
-        if any(name in details["State"]["Error"] for name in _LATE_AT_BOOT):
+        if any(name in container.error for name in _LATE_AT_BOOT):
             try:
                 docker.start(container.id)
                 sys.stdout.write(f"Started {container.name}, which could not start without the MPS daemon.\n")
@@ -85,5 +83,5 @@ def stop_doubles(containers: Sequence[Container]) -> None:
             sys.stdout.write(f"Stopped {parked.name}, which ran beside its replacement.\n")
 
 
-def _has_restart_policy(details: docker.Json) -> bool:
-    return details["HostConfig"]["RestartPolicy"]["Name"] not in {"", "no"}
+def _has_restart_policy(container: Container) -> bool:
+    return container.restart_policy.name != "no"

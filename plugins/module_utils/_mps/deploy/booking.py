@@ -158,7 +158,7 @@ def _users(entries: Sequence[Entry], others: Sequence[Holding], live: Sequence[L
     present = {lease.share.name: lease.user for lease in live if lease.user and lease.share.name not in users}
     for holding in others:
         if holding.share.mode == NVIDIA_MPS and (details := docker.inspect(str(holding.container_id))):
-            present[holding.holder] = _uid(details["Config"]["User"])
+            present[holding.holder] = _uid(details.user)
     first, first_user = next(iter({**present, **users}.items()), ("", ""))
     for name, user in users.items():
         if user != first_user:
@@ -176,7 +176,7 @@ def _user_of(entry: Entry) -> str | None:
     if not entry.options.get("image"):
         return _uid("")
     image = docker.image(str(entry.options["image"]))
-    return _uid((image["Config"] or {}).get("User", "")) if image else None
+    return _uid(image.user) if image else None
 
 
 def _uid(user: object) -> str:

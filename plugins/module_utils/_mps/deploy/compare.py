@@ -74,13 +74,13 @@ class Comparison:
     def _image_id(self, entry_options: dict[str, Any]) -> str | None:
         reference = str(entry_options["image"])
         if reference not in self._images:
-            image = docker.image(reference) or {}
-            if any(label.startswith(PREFIX) for label in (image.get("Config") or {}).get("Labels") or {}):
+            image = docker.image(reference)
+            if image and any(label.startswith(PREFIX) for label in image.labels):
                 raise MpsError(
                     f"the image {reference} was committed from a GPU container, whose share and limits it would pass "
                     "on. Build it from a Dockerfile."
                 )
-            self._images[reference] = image.get("Id")
+            self._images[reference] = image.id if image else None
         return self._images[reference]
 
     def _must_pull(self, entry: Entry) -> bool:
@@ -103,16 +103,15 @@ class Comparison:
         if container is None or not step.spec or step.leftover or step.replace:
             return False
         again = any(step.flag(key, default=False) for key in ("recreate", "restart"))
-        if again or (step.pull and not self._pulled) or not (details := docker.inspect(container.id)):
+        if again or (step.pull and not self._pulled):
             return False
         if options["state"] != "present" and container.running != (options["state"] in RUNNING_STATES):
             return False
-        if options["state"] == "healthy" and docker.health(details) not in {None, "healthy"}:
+        if options["state"] == "healthy" and container.health not in {None, "healthy"}:
             return False
         for key in _SHARED_NAMESPACES:
             # Docker has the id of the container that the entry names.
             provider = self._by_name.get(str(options.get(key)).removeprefix(_SHARING))
-            mode = details["HostConfig"][key.title().replace("_", "")]
-            if str(options.get(key)).startswith(_SHARING) and not (provider and mode == _SHARING + provider.id):
+            if str(options.get(key)).startswith(_SHARING) and not (provider and provider.id in container.providers):
                 return False
-        return bool(self._records.get(step.name) == deployed.record(step.spec, options["state"], details))
+        return bool(self._records.get(step.name) == deployed.record(step.spec, options["state"], container))

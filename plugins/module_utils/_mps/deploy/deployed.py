@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from .. import paths, storage
-from ..adapters import docker
+from ..adapters.docker_types import Container, Json
 from ..ledger.share import digest
 from ..locks import host_lock
 
@@ -15,20 +17,19 @@ from ..locks import host_lock
 _UPDATABLE = ("Blkio", "Cpu", "Memory", "NanoCpus", "PidsLimit", "RestartPolicy")
 
 
-def witness(details: docker.Json) -> list[str]:
+def witness(details: Json) -> list[str]:
     """Which container docker_container saw, and with which limits. Anyone may change both before we look."""
     limits = {key: value for key, value in details["HostConfig"].items() if key.startswith(_UPDATABLE) and value}
     return [details["Id"], digest(limits)]
 
 
-def record(spec: str, state: str, details: docker.Json) -> dict[str, str]:
+def record(spec: str, state: str, container: Container) -> dict[str, str]:
     """Covers all that docker_container compares. If the entry and this are the same, so is its answer."""
-    networks = {
-        name: [network.get(key) for key in ("IPAMConfig", "Aliases", "Links", "MacAddress")]
-        for name, network in (details["NetworkSettings"]["Networks"] or {}).items()
-    }
-    facts = [details["Id"], details["Config"], details["HostConfig"], details["State"]["Status"], networks]
-    return {"spec": spec, "state": state, "container": digest(*facts)}
+    return {"spec": spec, "state": state, "container": hashlib.sha256(container.settings.encode()).hexdigest()}
+
+
+def witness_of(container: Container) -> list[str]:
+    return witness({"Id": container.id, "HostConfig": json.loads(container.settings)[2]})
 
 
 def load() -> dict[str, Any]:

@@ -108,7 +108,7 @@ def _limits(raw: object) -> Limits:
     if "processes" in given:
         limits = limits._replace(processes=values.integer(given["processes"], "mps.processes", 1, _MAX_PROCESSES))
     if "gpu" in given:
-        limits = limits._replace(gpu=str(given["gpu"]).strip())
+        limits = limits._replace(gpu=values.gpu(given["gpu"], "mps.gpu"))
     return limits
 
 

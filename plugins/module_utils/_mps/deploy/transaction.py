@@ -45,7 +45,7 @@ def make_way(steps: Sequence[Step]) -> dict[str, Any]:
 
 def _outlives_its_stop(container: Container) -> bool:
     details = docker.inspect(container.id)
-    return details is not None and not (details["HostConfig"]["AutoRemove"] and container.running)
+    return details is not None and not (details.auto_remove and container.running)
 
 
 def settle(

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import calendar
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..adapters import docker
+from ..adapters import docker, docker_types
 from ..errors import MpsError
 from ..ledger.holders import Container
 from . import deployed
@@ -52,7 +51,7 @@ def judge(
             if fault:
                 failures.append(f"{step.name} {fault}.{_logs(details)}")
             elif details:
-                spec = step.spec if deployed.witness(details) == seen else ""
+                spec = step.spec if deployed.witness_of(details) == seen else ""
                 passed[step.name] = deployed.record(spec, step.options["state"], details)
     return failures, passed
 
@@ -67,28 +66,28 @@ class _Watch:
         self._must_stay_up = _must_stay_up(step, outcome)
         self._min_uptime = min_uptime
 
-    def until_decided(self, container: str, keep_alive: Callable[[], None]) -> tuple[docker.Json | None, str | None]:
+    def until_decided(
+        self, container: str, keep_alive: Callable[[], None]
+    ) -> tuple[docker_types.Container | None, str | None]:
         # The wall clock may step back while we wait.
         latest = time.monotonic() + self._min_uptime
         while (details := docker.inspect(container)) and self._step.should_run:
-            state = details["State"]
             if fault := self._fault(details):
                 return details, fault
-            young = self._fresh and time.monotonic() < latest and _uptime(state["StartedAt"]) < self._min_uptime
-            undecided = self._replaces and docker.health(details) == "starting"
-            if state["Status"] != "running" or not (young or undecided):
+            young = self._fresh and time.monotonic() < latest and time.time() - details.started_at < self._min_uptime
+            undecided = self._replaces and details.health == "starting"
+            if details.status != "running" or not (young or undecided):
                 break
             keep_alive()
             time.sleep(_POLL)
         return details, "exited at once" if details is None and self._must_stay_up else None
 
-    def _fault(self, details: docker.Json) -> str | None:
-        state = details["State"]
-        if state["Restarting"] or (self._fresh and details["RestartCount"]):
+    def _fault(self, details: docker_types.Container) -> str | None:
+        if details.status == "restarting" or (self._fresh and details.restart_count):
             return "keeps exiting"
-        if not state["Running"] and (state["ExitCode"] or self._must_stay_up):
-            return f"exited at once with status {state['ExitCode']}"
-        if docker.health(details) == "unhealthy" and state["Running"] and self._fresh:
+        if not details.running and (details.exit_code or self._must_stay_up):
+            return f"exited at once with status {details.exit_code}"
+        if details.health == "unhealthy" and details.running and self._fresh:
             return "failed its health check"
         return None
 
@@ -97,12 +96,7 @@ def _must_stay_up(step: Step, outcome: Mapping[str, Any]) -> bool:
     return step.should_run and step.flag("detach", default=True) and step.name in outcome["was_running"]
 
 
-def _uptime(started_at: str) -> float:
-    whole, _dot, fraction = started_at.rstrip("Z").partition(".")
-    return time.time() - calendar.timegm(time.strptime(whole, "%Y-%m-%dT%H:%M:%S")) - float(f"0.{fraction or 0}")
-
-
-def _logs(details: docker.Json | None) -> str:
+def _logs(details: docker_types.Container | None) -> str:
     try:
         tail = docker.log_tail(details, _LOG_LINES).strip()[-_LOG_CHARACTERS:] if details else ""
     except MpsError:

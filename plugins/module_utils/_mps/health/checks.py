@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -100,10 +99,10 @@ class RuntimeCheck(Job):
         try:
             if (state := docker.unit_state(self.timeout)) != "active":
                 return Result(Verdict(IMPAIRED, f"{docker.UNIT} is {state}; see systemctl status {docker.UNIT}"), {})
-            listed = sorted((c["Id"], c["Names"], c["State"]) for c in docker.summaries(self.timeout))
+            checksum = docker.listing_checksum(self.timeout)
         except MpsError as error:
             return Result(Verdict(IMPAIRED, str(error)), {})
-        return Result(Verdict(OK), {"containers": zlib.crc32(repr(listed).encode())})
+        return Result(Verdict(OK), {"containers": checksum})
 
 
 class SiteCheck(Job):

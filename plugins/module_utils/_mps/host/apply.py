@@ -88,7 +88,7 @@ def _change(work: Work, payload: Payload) -> list[str]:
     # Afresh, since a drain can outlast the quiet.
     with signals.quiet():
         try:
-            if work.reload:
+            if work.reload_due:
                 storage.write(paths.RELOAD_DUE, b"")
             files.write(writes)
             if work.suspend and maintenance:

@@ -28,8 +28,7 @@ def attached_clients(pipe_directory: str, gpus: Sequence[Gpu] = ()) -> int:
 
 
 def endangered_by_reload(containers: Sequence[Container]) -> list[str]:
-    running = ((container.name, docker.inspect(container.id)) for container in containers if container.running)
-    return [name for name, details in running if details and holders.loses_gpu_on_reload(details)]
+    return [c.name for c in containers if c.running and holders.loses_gpu_on_reload(c.access)]
 
 
 def suspended() -> list[str]:
@@ -45,7 +44,7 @@ def suspend(containers: Sequence[Container]) -> list[str]:
     warnings = [
         f"{container.name} has auto_remove, so Docker removes it as it stops. Deploy it again afterwards."
         for container in running
-        if (details := docker.inspect(container.id)) and details["HostConfig"]["AutoRemove"]
+        if container.auto_remove
     ]
     warnings += [warning for container in running for warning in drain.stop(container)]
     return warnings + [f"A client was not drained: {why}" for why in drain.detach({}, everyone=True).failures]

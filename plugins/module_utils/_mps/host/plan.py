@@ -19,8 +19,6 @@ from ..ledger.share import DEDICATED
 from . import disruption, files, pipes, release, shm
 from .settings import Settings
 
-_RELOAD_PENDING = "reload pending"
-
 
 class Payload(NamedTuple):
     """What the controller offers. `directory` is where it has put files on the host, if it has."""
@@ -31,12 +29,16 @@ class Payload(NamedTuple):
 
 
 class Work(NamedTuple):
-    """`config` is the one to store. `restart` lists the reasons for one that goes ahead."""
+    """`config` is the one to store. `restart` lists the reasons for one that goes ahead.
+
+    `reload_due` says that systemd has an old unit, and `reload` that this rollout may have it read the new one.
+    """
 
     config: Config
     previous: Config | None
     files: files.Files
     new_release: bool
+    reload_due: bool
     reload: bool
     restart: list[str]
     suspend: bool
@@ -84,6 +86,7 @@ def make_plan(settings: Settings, payload: Payload) -> Work | None:
 
     rewritten = files.differing(files.wanted(settings.config, settings.secrets, payload.units))
     reload, pending = host.decide_reload(rewritten)
+    reload_due = reload or bool(pending)
     restart: list[str] = []
     if settings.config.maintenance:
         suspend = host.daemon_is_up or any(container.is_mps and container.running for container in containers)
@@ -93,7 +96,9 @@ def make_plan(settings: Settings, payload: Payload) -> Work | None:
         pending += waiting
     stored = settings.config._replace(daemon=daemon, pending=pending)
     changed_files = files.differing(files.wanted(stored, settings.secrets, payload.units))
-    return Work(stored, previous, changed_files, new_release, reload, restart, suspend, host.other_work(stored))
+    return Work(
+        stored, previous, changed_files, new_release, reload_due, reload, restart, suspend, host.other_work(stored)
+    )
 
 
 def _preflight(asked: Daemon, previous: Config | None, inventory: nvml.Inventory) -> Daemon:
@@ -146,12 +151,9 @@ class _Host(NamedTuple):
         known = {name: unit for name, unit in self.units.items() if unit["LoadState"] != "not-found"}
         stale = any(f"{paths.UNITS}/{name}" in rewritten for name in known)
         if not stale and any(unit["NeedDaemonReload"] == "yes" for unit in known.values()):
-            waits = self.previous is not None and any(p.startswith(_RELOAD_PENDING) for p in self.previous.pending)
-            stale = waits or os.path.exists(paths.RELOAD_DUE) or not systemd.flags_every_unit()
+            stale = os.path.exists(paths.RELOAD_DUE) or not systemd.flags_every_unit()
         if stale and not self.settings.allow_disruption and (names := disruption.endangered_by_reload(self.containers)):
-            return False, [
-                f"{_RELOAD_PENDING}: a unit changed, but a reload could take the GPU from {', '.join(names)}"
-            ]
+            return False, [f"reload pending: a unit changed, but a reload could take the GPU from {', '.join(names)}"]
         return stale, []
 
     def decide_restart(self, wanted: Daemon, unit: int | None) -> tuple[Daemon, list[str], bool, list[str]]:

@@ -112,11 +112,13 @@ def _metrics_directory(value: object, name: str) -> str:
 
 def _gpus(value: object, name: str) -> list[str]:
     selectors = values.words(value)
-    if not all(re.fullmatch(r"[0-9]+|GPU-.+|all", selector, re.IGNORECASE) for selector in selectors):
-        raise MpsError(f"{name} must be all, or indexes or UUIDs of GPUs, not {str(value)[:60]}.")
     if not selectors:
         raise MpsError(f"{name} is an empty list. Name the GPUs to share, or write all.")
-    return [] if [selector.lower() for selector in selectors] == ["all"] else selectors
+    return (
+        []
+        if [selector.lower() for selector in selectors] == ["all"]
+        else [values.gpu(each, name) for each in selectors]
+    )
 
 
 def _entries(value: object, name: str) -> list[tuple[str, Any]]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from .. import capability, paths
-from ..adapters import control, docker
+from ..adapters import control, docker, docker_types
+from ..adapters.docker_types import Access
 from ..adapters.nvml import Inventory
 from ..errors import MpsError
 from .accounts import Holding, Usage, beyond
@@ -16,16 +16,17 @@ from .share import DEDICATED, NVIDIA_MPS, Share
 PARKED = ".gpushare-previous"
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
 
-_LIVE_STATES = ("running", "restarting", "paused")
 _COMM_LENGTH = 15
 
 
-class Container(NamedTuple):
-    id: str
-    name: str
-    running: bool
-    labels: dict[str, str]
-    share: Share | None
+class Container(docker_types.Container):
+    """A container, with the share that its labels record."""
+
+    __slots__ = ()
+
+    @property
+    def share(self) -> Share | None:
+        return Share.from_labels(self.name, self.labels)
 
     @property
     def is_mps(self) -> bool:
@@ -33,14 +34,7 @@ class Container(NamedTuple):
 
 
 def containers() -> list[Container]:
-    found = []
-    for summary in docker.summaries():
-        # A legacy link adds a name with a second slash.
-        name = min(summary["Names"] or ["/"], key=lambda name: name.count("/"))[1:]
-        labels = summary["Labels"] or {}
-        running = summary["State"] in _LIVE_STATES
-        found.append(Container(summary["Id"], name, running, labels, Share.from_labels(name, labels)))
-    return sorted(found, key=lambda container: container.name)
+    return [Container(*found) for found in docker.containers()]
 
 
 def containers_if_running() -> list[Container]:
@@ -58,7 +52,7 @@ def holdings(listed: Sequence[Container], inventory: Inventory) -> list[Holding]
     held = []
     for container in listed:
         share = container.share
-        if share is None and (details := docker.inspect(container.id)) and (gpus := named_gpus(details, inventory)):
+        if share is None and (gpus := named_gpus(container.access, inventory)):
             share = Share(container.name, DEDICATED, gpus)
         # A replacement inherits the share of the container that is parked for it.
         heir = by_name.get(container.name.removesuffix(PARKED)) if container.name.endswith(PARKED) else None
@@ -69,34 +63,30 @@ def holdings(listed: Sequence[Container], inventory: Inventory) -> list[Holding]
     return held
 
 
-def named_gpus(details: docker.Json, inventory: Inventory) -> tuple[str, ...]:
-    """Asking for all of them, as an exporter does, names none."""
-    host = details["HostConfig"]
+def named_gpus(access: Access, inventory: Inventory) -> tuple[str, ...]:
+    """The GPUs that someone else's container holds. Asking for all of them, as an exporter does, names none."""
     selectors: list[str] = []
-    for request in _gpu_requests(details):
+    for request in access.requests:
         # Docker answers a count with the first GPUs.
-        selectors += request["DeviceIDs"] or map(str, range(min(request["Count"], len(inventory.gpus))))
-    if host.get("Runtime") == "nvidia" and not selectors:
-        env = dict(variable.partition("=")[::2] for variable in details["Config"]["Env"] or [])
-        selectors += env.get(VISIBLE_DEVICES, "").split(",")
+        selectors += request.ids or map(str, range(min(request.number, len(inventory.gpus))))
+    if access.runtime == "nvidia" and not selectors:
+        selectors += access.env.get(VISIBLE_DEVICES, "").split(",")
     by_name = [capability.lookup(inventory, s.strip().rpartition("nvidia.com/gpu=")[2]) for s in selectors]
-    wants_all = any(r["Count"] < 0 for r in _gpu_requests(details)) or any(s.endswith("all") for s in selectors)
-    by_node = [gpu for gpu in inventory.gpus if f"/dev/nvidia{gpu.minor}" in _nodes(details) and not wants_all]
+    wants_all = any(request.number < 0 for request in access.requests) or any(s.endswith("all") for s in selectors)
+    by_node = [gpu for gpu in inventory.gpus if f"/dev/nvidia{gpu.minor}" in access.devices and not wants_all]
     return tuple(dict.fromkeys(gpu.uuid for gpu in [*by_name, *by_node] if gpu))
 
 
-def loses_gpu_on_reload(details: docker.Json) -> bool:
+def loses_gpu_on_reload(access: Access) -> bool:
     """systemd knows nothing of devices that the toolkit's hook added, and takes them away when it reloads."""
-    host = details["HostConfig"]
-    by_hook = host.get("Runtime") == "nvidia" or any(request["Driver"] != "cdi" for request in _gpu_requests(details))
-    return by_hook and not host["Privileged"] and "/dev/nvidiactl" not in _nodes(details)
+    by_hook = access.runtime == "nvidia" or any(request.driver != "cdi" for request in access.requests)
+    return by_hook and not access.privileged and "/dev/nvidiactl" not in access.devices
 
 
-def has_lost_its_mount(container_id: str) -> bool:
+def has_lost_its_mount(container: Container) -> bool:
     """A mount outlives the deletion of its directory, and never sees the one that takes its place."""
-    details = docker.inspect(container_id)
     try:
-        with open(f"/proc/{details and details['State']['Pid']}/mountinfo", "rb") as file:
+        with open(f"/proc/{container.pid}/mountinfo", "rb") as file:
             return f"/{os.path.basename(paths.CLIENTS)}//deleted ".encode() in file.read()
     except OSError:
         return False
@@ -108,20 +98,6 @@ def usage(inventory: Inventory) -> list[Usage]:
         for gpu in inventory.gpus
         for process in gpu.processes
     ]
-
-
-def _gpu_requests(details: docker.Json) -> list[docker.Json]:
-    return [
-        request
-        for request in details["HostConfig"].get("DeviceRequests") or []
-        if request["Driver"] == "nvidia"
-        or any("gpu" in capabilities for capabilities in request["Capabilities"] or [])
-        or any("nvidia.com/" in name for name in request["DeviceIDs"] or [])
-    ]
-
-
-def _nodes(details: docker.Json) -> set[str]:
-    return {device["PathOnHost"] for device in details["HostConfig"].get("Devices") or []}
 
 
 def _is_mps_server(pid: int) -> bool:

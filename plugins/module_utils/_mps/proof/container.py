@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
 from ..adapters import docker
+from ..adapters.docker_types import Json
 from ..deploy import drain
-from ..deploy.conflicts import UNCONFINED
 from ..deploy.limits import Settings
 from ..errors import MpsError
 from .dialogue import Dialogue
@@ -58,10 +58,10 @@ def _frame(stream: BinaryIO) -> bytes:
     return stream.read(int.from_bytes(stream.read(_FRAME_HEADER)[4:], "big"))
 
 
-def _details(image: Image, settings: Settings, user: str) -> docker.Json:
+def _details(image: Image, settings: Settings, user: str) -> Json:
     """The plan's settings, which are in docker_container's terms, in the engine's."""
 
-    def renamed(options: list[Settings]) -> list[docker.Json]:
+    def renamed(options: list[Settings]) -> list[Json]:
         return [{key.replace("_", ""): value for key, value in option.items()} for option in options]
 
     device_fields = ("PathOnHost", "PathInContainer", "CgroupPermissions")
@@ -77,7 +77,7 @@ def _details(image: Image, settings: Settings, user: str) -> docker.Json:
         "HostConfig": {
             "AutoRemove": True,
             "NetworkMode": "none",
-            "SecurityOpt": [UNCONFINED],
+            "SecurityOpt": settings["security_opts"],
             # The engine reads a field's name in any letter case.
             "Mounts": renamed(settings["mounts"]),
             "DeviceRequests": renamed(settings["device_requests"]),

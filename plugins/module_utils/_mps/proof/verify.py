@@ -38,7 +38,7 @@ def parse(given: Mapping[str, object]) -> Wish:
     mib = read("memory", values.memory_mib, steps.DEFAULT_MIB)
     if mib < _LEAST_MIB:
         raise MpsError(f"mps_verify_memory must be at least {_LEAST_MIB} MiB, since CUDA's own context counts.")
-    limits = Limits(mib, gpu=read("gpu", values.text, None))
+    limits = Limits(mib, gpu=read("gpu", values.gpu, None))
     return Wish(limits, read("image", values.text, ""), read("user", values.text, ""))
 
 
