@@ -11,7 +11,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
-from plugins.module_utils._mps import config, launch, paths
+from plugins.module_utils._mps import config, documents, launch, paths
 from plugins.module_utils._mps.adapters import docker
 from plugins.module_utils._mps.adapters.docker_types import Container, Image
 from plugins.module_utils._mps.adapters.nvml import Gpu, Inventory
@@ -176,7 +176,9 @@ def engine(monkeypatch, tmp_path, clock):
     for name in ("inspect", "start", "stop", "rename", "remove"):
         monkeypatch.setattr(docker, name, getattr(engine, name))
     monkeypatch.setattr(docker, "containers", engine.listed)
-    for name in ("LEASES", "HOST_LOCK", "DEPLOYED", "RUN"):
+    for name in ("LEASES", "DEPLOYED"):
+        monkeypatch.setattr(documents, name, getattr(documents, name).under(str(tmp_path)))
+    for name in ("HOST_LOCK", "RUN"):
         monkeypatch.setattr(paths, name, str(tmp_path / name))
     for module, name, answer in [
         (docker, "is_installed", True),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from _mps import paths, storage
+from _mps import documents, paths, storage
 from _mps.adapters import process
 from _mps.config import Config, Daemon, Secrets, Thresholds
 from _mps.health import checks, status_file
@@ -27,6 +27,8 @@ def _own_paths(monkeypatch, tmp_path):
     monkeypatch.setattr(paths, "RUN", str(tmp_path))
     for name in ("OUTBOX", "LIVE_OUTBOX", "STATUS_FILE", "TRIGGER", "QUIET"):
         monkeypatch.setattr(paths, name, str(tmp_path / name))
+        if hasattr(documents, name):
+            monkeypatch.setattr(documents, name, storage.Document(str(tmp_path / name)))
 
 
 def filled(count):
@@ -46,7 +48,7 @@ def test_overflow_drops_the_oldest_and_says_so():
     assert (dead["waiting"], dead["dropped"], live["waiting"], live["dropped"]) == (MAX_WAITING, 5, 0, 0)
     assert "oldest were dropped" in dead["loss"]
     assert outbox.peek("dead")[1]["id"] == 5
-    assert len(storage.load(paths.OUTBOX)["events"]) == MAX_WAITING
+    assert len(documents.OUTBOX.load()["events"]) == MAX_WAITING
 
 
 @pytest.mark.parametrize(
@@ -61,11 +63,11 @@ def test_overflow_drops_the_oldest_and_says_so():
 )
 def test_a_damaged_outbox_falls_back_on_its_copy_or_says_what_is_lost(damage):
     filled(3)
-    document = storage.load(paths.LIVE_OUTBOX)
+    document = documents.LIVE_OUTBOX.load()
     damage(document)
-    storage.save(paths.LIVE_OUTBOX, document)
+    documents.LIVE_OUTBOX.save(document)
     assert Outbox.read().summary()[0]["waiting"] == 3
-    storage.save(paths.OUTBOX, document)
+    documents.OUTBOX.save(document)
     assert "earlier events are lost" in str(Outbox.read().problems())
 
 

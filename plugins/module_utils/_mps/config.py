@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from . import paths, storage
+from . import documents, paths, storage
 from .errors import MpsError
 
 
@@ -55,7 +55,7 @@ class Config(NamedTuple):
     metrics_directory: str | None
     pending: list[str]
 
-    def document(self) -> storage.Document:
+    def document(self) -> storage.Content:
         return {**self._asdict(), "daemon": self.daemon._asdict(), "thresholds": self.thresholds._asdict()}
 
 
@@ -71,7 +71,7 @@ class Secrets(NamedTuple):
 def load() -> Config | None:
     """None on a host that has not been rolled out."""
     try:
-        document = storage.load(paths.CONFIG)
+        document = documents.CONFIG.load()
         if document is None:
             return None
         nested = {"daemon": Daemon(**document["daemon"]), "thresholds": Thresholds(**document["thresholds"])}
@@ -89,6 +89,6 @@ def require() -> Config:
 
 def load_secrets() -> Secrets:
     try:
-        return Secrets(**storage.load(paths.SECRETS) or {})
+        return Secrets(**documents.SECRETS.load() or {})
     except (storage.DamagedError, TypeError) as error:
         raise MpsError(f"{paths.SECRETS} is missing or damaged. Run gpushare.mps.rollout again.") from error

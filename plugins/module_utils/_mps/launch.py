@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from typing import NamedTuple
 
-from . import paths, storage
+from . import documents, paths
 from .adapters import control, process
 from .config import Daemon
 
@@ -21,11 +21,11 @@ class Launch(NamedTuple):
 
 def save(daemon: Daemon, *, multiuser: bool) -> None:
     unit = _checksum(f"{paths.UNITS}/{paths.DAEMON_UNIT}")
-    storage.save(paths.LAUNCH, Launch(daemon, multiuser, installed_driver(), unit)._asdict())
+    documents.LAUNCH.save(Launch(daemon, multiuser, installed_driver(), unit)._asdict())
 
 
 def load() -> Launch | None:
-    record = storage.recall(paths.LAUNCH)
+    record = documents.LAUNCH.recall()
     try:
         return Launch(**{**record, "daemon": Daemon(*record["daemon"])})
     except (KeyError, TypeError):

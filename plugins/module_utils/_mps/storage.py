@@ -5,48 +5,57 @@ from __future__ import annotations
 import json
 import os
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from .errors import MpsError
 
-FORMAT = 1
-
-Document = dict[str, Any]
+Content = dict[str, Any]
 
 
 class DamagedError(MpsError):
     """A stored document is not what any release writes."""
 
 
-def load(path: str) -> Document | None:
-    """The document at path, or None if there is none."""
-    try:
-        with open(path, "rb") as file:
-            document: Document = json.load(file)
-        version = int(document.pop("format"))
-    except FileNotFoundError:
-        return None
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
-        raise DamagedError(f"{path} is damaged") from error
-    if version != FORMAT:
-        raise MpsError(f"{path} has format {version}, and this release reads {FORMAT}. Upgrade gpushare.mps.")
-    return document
+class Document(NamedTuple):
+    """A JSON file with a format version of its own. A durable one also survives a power cut."""
 
+    path: str
+    version: int = 1
+    mode: int = 0o644
+    durable: bool = False
 
-def recall(path: str) -> Document:
-    """For a document that can be rebuilt: one that is missing or damaged reads as empty."""
-    try:
-        return load(path) or {}
-    except DamagedError:
-        return {}
+    def under(self, root: str) -> Document:
+        """The same document in another root directory. The host's own is the empty one."""
+        return self._replace(path=root + self.path)
 
+    def load(self) -> Content | None:
+        """The content, or None if there is no such file."""
+        try:
+            with open(self.path, "rb") as file:
+                content: Content = json.load(file)
+            version = int(content.pop("format"))
+        except FileNotFoundError:
+            return None
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
+            raise DamagedError(f"{self.path} is damaged") from error
+        if version != self.version:
+            raise MpsError(
+                f"{self.path} has format {version}, and this release reads {self.version}. Upgrade gpushare.mps."
+            )
+        return content
 
-def encode(document: Document, indent: int | None = None) -> bytes:
-    return json.dumps({"format": FORMAT, **document}, indent=indent).encode() + b"\n"
+    def recall(self) -> Content:
+        """The content of a document that can be rebuilt: one that is missing or damaged reads as empty."""
+        try:
+            return self.load() or {}
+        except DamagedError:
+            return {}
 
+    def encode(self, content: Content, indent: int | None = None) -> bytes:
+        return json.dumps({"format": self.version, **content}, indent=indent).encode() + b"\n"
 
-def save(path: str, document: Document, mode: int = 0o644, *, durable: bool = False) -> None:
-    write(path, encode(document), mode, durable=durable)
+    def save(self, content: Content) -> None:
+        write(self.path, self.encode(content), self.mode, durable=self.durable)
 
 
 def write(path: str, content: bytes, mode: int = 0o644, *, durable: bool = False) -> None:
@@ -61,9 +70,20 @@ def write(path: str, content: bytes, mode: int = 0o644, *, durable: bool = False
             if durable:
                 os.fsync(file.fileno())
         os.replace(scratch, path)
-    except OSError:
+        if durable:
+            _sync(os.path.dirname(path))
+    except OSError as error:
         discard(scratch)
-        raise
+        # An error in the writing itself, such as a full disk, names no file.
+        raise OSError(error.errno, error.strerror, path) from error
+
+
+def _sync(directory: str) -> None:
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def link(target: str, path: str) -> None:

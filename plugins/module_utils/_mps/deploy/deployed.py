@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from .. import paths, storage
+from .. import documents
 from ..adapters.docker_types import Container, Json
 from ..ledger.share import digest
 from ..locks import host_lock
@@ -33,14 +33,14 @@ def witness_of(container: Container) -> list[str]:
 
 
 def load() -> dict[str, Any]:
-    return dict(storage.recall(paths.DEPLOYED).get("containers", {}))
+    return dict(documents.DEPLOYED.recall().get("containers", {}))
 
 
 def update(changes: Mapping[str, dict[str, str] | None]) -> None:
     """None forgets a container. A record that cannot be written only costs the next run some time."""
     with host_lock(), suppress(OSError):
         kept = {name: entry for name, entry in {**load(), **changes}.items() if entry}
-        storage.save(paths.DEPLOYED, {"containers": kept}, 0o600)
+        documents.DEPLOYED.save({"containers": kept})
 
 
 def is_meant_to_rest(name: str) -> bool:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .. import paths, storage
+from .. import documents, paths, storage
 from ..adapters import systemd
 from ..errors import MpsError
 from . import status_file
@@ -51,7 +51,7 @@ def take_trigger() -> bool:
 @contextmanager
 def quiet() -> Iterator[None]:
     """Planned work pages nobody: meanwhile a new failure reads INITIALIZING."""
-    storage.save(paths.QUIET, {"until": time.monotonic() + _QUIET_SECONDS})
+    documents.QUIET.save({"until": time.monotonic() + _QUIET_SECONDS})
     try:
         yield
     finally:
@@ -60,5 +60,5 @@ def quiet() -> Iterator[None]:
 
 def is_quiet() -> bool:
     with suppress(MpsError, TypeError):
-        return bool(0 < storage.recall(paths.QUIET).get("until", 0) - time.monotonic() <= _QUIET_SECONDS)
+        return bool(0 < documents.QUIET.recall().get("until", 0) - time.monotonic() <= _QUIET_SECONDS)
     return False

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from .. import paths, storage
+from .. import documents, paths, storage
 from ..errors import MpsError
 
 CRASH_LOOP = f"mps control daemon is in a crash loop; see journalctl -u {paths.DAEMON_UNIT} and {paths.DAEMON_LOG}"
@@ -23,12 +23,12 @@ _NEWS = re.compile(rb"(Server \d+ exited with status [1-9-])|NEW SERVER \d+: Rea
 
 
 def record_crash() -> None:
-    storage.save(paths.CRASHES, {"times": [*crashes()[-_CRASHES:], time.monotonic()]})
+    documents.CRASHES.save({"times": [*crashes()[-_CRASHES:], time.monotonic()]})
 
 
 def crashes() -> list[float]:
     with suppress(MpsError, TypeError):
-        return [when for when in storage.recall(paths.CRASHES).get("times", []) if when <= time.monotonic()]
+        return [when for when in documents.CRASHES.recall().get("times", []) if when <= time.monotonic()]
     return []
 
 

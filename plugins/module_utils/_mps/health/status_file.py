@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from .. import paths, storage
+from .. import documents, paths, storage
 from ..errors import MpsError
 from .status import ACCELERATED_COMPUTE, INSUFFICIENT_DATA, WORST_FIRST, worst
 
@@ -15,10 +15,10 @@ SILENT = f"the health reporter has no recent result; look at systemctl status {p
 _SHAPE = {"details": list, "expires": dict, "findings": list, "gpus": list, "sinks": list, "problems": list}
 
 
-def load() -> storage.Document:
+def load() -> storage.Content:
     """A report that is missing, damaged or from a later release holds no result."""
     try:
-        report = storage.recall(paths.STATUS_FILE)
+        report = documents.STATUS_FILE.recall()
         if all(isinstance(report[key], kind) for key, kind in _SHAPE.items()) and all(
             detail["status"] in WORST_FIRST and isinstance(report["expires"][detail["type"]], float)
             for detail in report["details"]
@@ -46,7 +46,7 @@ def document(details: list[dict[str, Any]], findings: list[dict[str, Any]]) -> d
     return {**status, "findings": findings} if findings else status
 
 
-def health(report: storage.Document, now: float, wall: float) -> dict[str, Any]:
+def health(report: storage.Content, now: float, wall: float) -> dict[str, Any]:
     """Age is measured on the monotonic clock `now`, so that a jump of the wall clock cannot revive a report."""
 
     def current(detail: dict[str, Any]) -> dict[str, Any]:
@@ -60,7 +60,7 @@ def health(report: storage.Document, now: float, wall: float) -> dict[str, Any]:
     return document([current(detail) for detail in details], report["findings"])
 
 
-def health_now(report: storage.Document) -> dict[str, Any]:
+def health_now(report: storage.Content) -> dict[str, Any]:
     return health(report, time.monotonic(), time.time())
 
 

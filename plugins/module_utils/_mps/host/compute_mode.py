@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .. import paths, storage
+from .. import documents
 from ..adapters import nvml
 from ..errors import MpsError
 
 
 def make_exclusive(uuids: Collection[str], timeout: float = nvml.TIMEOUT) -> None:
     """These GPUs and no others: any that an earlier call changed gets its old mode back."""
-    before = storage.recall(paths.COMPUTE_MODES).get("before", {})
+    before = documents.COMPUTE_MODES.recall().get("before", {})
     if not uuids and not before:
         return
     inventory = nvml.read(timeout=timeout)
@@ -19,8 +19,8 @@ def make_exclusive(uuids: Collection[str], timeout: float = nvml.TIMEOUT) -> Non
         raise MpsError(f"The GPUs' compute mode could not be read: {inventory.error}.")
     now = {gpu.uuid: gpu.compute_mode for gpu in inventory.gpus}
     before = {**{uuid: now[uuid] for uuid in uuids if uuid in now}, **before}
-    storage.save(paths.COMPUTE_MODES, {"before": before})
+    documents.COMPUTE_MODES.save({"before": before})
     wanted = {**before, **dict.fromkeys(uuids, nvml.EXCLUSIVE_PROCESS)}
     if changes := {uuid: mode for uuid, mode in wanted.items() if now.get(uuid, mode) != mode}:
         nvml.set_compute_modes(changes, timeout)
-    storage.save(paths.COMPUTE_MODES, {"before": {uuid: before[uuid] for uuid in uuids if uuid in before}})
+    documents.COMPUTE_MODES.save({"before": {uuid: before[uuid] for uuid in uuids if uuid in before}})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from .. import paths, storage
+from .. import documents, paths, storage
 from ..adapters import control, docker
 from ..adapters.nvml import Gpu
 from ..deploy import deployed, drain
@@ -32,7 +32,7 @@ def endangered_by_reload(containers: Sequence[Container]) -> list[str]:
 
 
 def suspended() -> list[str]:
-    return list(storage.recall(paths.SUSPENDED).get("containers", []))
+    return list(documents.SUSPENDED.recall().get("containers", []))
 
 
 def suspend(containers: Sequence[Container]) -> list[str]:
@@ -40,7 +40,7 @@ def suspend(containers: Sequence[Container]) -> list[str]:
     running = [container for container in containers if container.is_mps and container.running]
     if running:
         noted = dict.fromkeys([*suspended(), *(container.id for container in running)])
-        storage.save(paths.SUSPENDED, {"containers": list(noted)}, durable=True)
+        documents.SUSPENDED.save({"containers": list(noted)})
     warnings = [
         f"{container.name} has auto_remove, so Docker removes it as it stops. Deploy it again afterwards."
         for container in running

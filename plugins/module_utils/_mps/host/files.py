@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from .. import paths, storage
+from .. import documents, paths, storage
 from ..config import Config, Secrets
 
 UNIT_NAMES = (paths.DAEMON_UNIT, paths.REPORTER_UNIT, paths.TIMER_UNIT)
@@ -48,7 +48,7 @@ def wanted(config: Config, secrets: Secrets, units: Mapping[str, str]) -> Files:
         return File(f"{paths.UNITS}/{unit}".encode(), None)
 
     return {
-        paths.SECRETS: File(storage.encode(secrets._asdict(), 2), 0o600),
+        paths.SECRETS: File(documents.SECRETS.encode(secrets._asdict(), 2), documents.SECRETS.mode),
         paths.CONFIG: of_config(config),
         paths.COMMAND: File(_COMMAND.format(python=sys.executable).encode(), 0o755),
         **{f"{paths.UNITS}/{name}": File(units[name].encode()) for name in UNIT_NAMES},
@@ -58,7 +58,7 @@ def wanted(config: Config, secrets: Secrets, units: Mapping[str, str]) -> Files:
 
 
 def of_config(config: Config) -> File:
-    return File(storage.encode(config.document(), 2))
+    return File(documents.CONFIG.encode(config.document(), 2))
 
 
 def closed_directories(pipe_directory: str) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Iterable, Sequence
 
-from .. import paths, storage
+from .. import documents
 from ..errors import MpsError
 from ..locks import host_lock
 from . import holders
@@ -16,13 +16,13 @@ from .share import Share
 
 def load() -> list[Lease]:
     """Expired ones too: their owner may still renew them, as long as no plan has given the room away."""
-    stored = [Lease(*fields) for fields in storage.recall(paths.LEASES).get("leases", [])]
+    stored = [Lease(*fields) for fields in documents.LEASES.recall().get("leases", [])]
     shares = [Share(*lease.share) for lease in stored]
     return [lease._replace(share=share._replace(gpus=tuple(share.gpus))) for lease, share in zip(stored, shares)]
 
 
 def save(leases: Iterable[Lease]) -> None:
-    storage.save(paths.LEASES, {"leases": list(leases)}, 0o600)
+    documents.LEASES.save({"leases": list(leases)})
 
 
 def unfulfilled(leases: Iterable[Lease], containers: Sequence[Container]) -> list[Lease]:

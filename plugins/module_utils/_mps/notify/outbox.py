@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from .. import paths, storage
+from .. import documents, paths, storage
 from ..errors import MpsError
 from . import events
 from .events import Event
@@ -20,7 +20,7 @@ _RECENT = 100
 class Outbox:
     """Safe to share between threads. A sink's `next` is the number of the first event that it has yet to get."""
 
-    def __init__(self, document: storage.Document, *, changed: bool) -> None:
+    def __init__(self, document: storage.Content, *, changed: bool) -> None:
         self._lock = threading.RLock()
         self._events: list[Event] = list(document["events"])
         self._first = int(document["first"])
@@ -40,9 +40,9 @@ class Outbox:
 
     @classmethod
     def read(cls) -> Outbox:
-        for path in (paths.LIVE_OUTBOX, paths.OUTBOX):
+        for copy in (documents.LIVE_OUTBOX, documents.OUTBOX):
             with suppress(MpsError, OSError, KeyError, TypeError, ValueError, AttributeError):
-                return cls(storage.load(path) or {}, changed=path != paths.LIVE_OUTBOX)
+                return cls(copy.load() or {}, changed=copy != documents.LIVE_OUTBOX)
         return cls({"events": [], "first": 0, "sinks": {}, "damaged": os.path.exists(paths.OUTBOX)}, changed=False)
 
     def serve(self, sinks: Sequence[dict[str, Any]]) -> None:
@@ -117,12 +117,12 @@ class Outbox:
             self._changed = False
             document = {"events": self._events, "first": self._first, "sinks": self._sinks, "damaged": self._damaged}
             try:
-                storage.save(paths.OUTBOX, document, durable=True)
+                documents.OUTBOX.save(document)
                 self._disk_error = None
             except OSError as error:
                 self._disk_error = f"{paths.OUTBOX} cannot be written ({error.strerror}), so a reboot would lose events"
             try:
-                storage.save(paths.LIVE_OUTBOX, {**document, "disk_error": self._disk_error})
+                documents.LIVE_OUTBOX.save({**document, "disk_error": self._disk_error})
             except OSError:
                 with suppress(OSError):
                     storage.discard(paths.LIVE_OUTBOX)

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from .. import paths, storage
+from .. import documents, storage
 from ..audit.job import Audit
 from ..config import Config
 from ..health import status_file
@@ -71,11 +71,11 @@ class Publisher:
                 storage.discard(path)
 
 
-def _save(document: storage.Document) -> None:
+def _save(document: storage.Content) -> None:
     try:
-        storage.save(paths.STATUS_FILE, document)
+        documents.STATUS_FILE.save(document)
     except OSError:
         # No room beside the old report, which must not go on saying OK. Its own room may be enough.
         with suppress(OSError):
             status_file.withdraw()
-            storage.save(paths.STATUS_FILE, document)
+            documents.STATUS_FILE.save(document)

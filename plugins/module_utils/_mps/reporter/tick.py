@@ -7,7 +7,7 @@ import queue
 import threading
 import time
 
-from .. import config, paths, storage
+from .. import config, documents, paths
 from ..audit.job import Audit
 from ..errors import MpsError
 from ..health import checks, signals, status_file
@@ -41,7 +41,7 @@ class _Tick:
         self._begun = time.monotonic()
         self._config = current
         # State that is there but unreadable is no fresh boot, and earns no second grace.
-        memory = storage.recall(paths.STATUS_FILE).get("memory") or {
+        memory = documents.STATUS_FILE.recall().get("memory") or {
             "board": {"born": -BOOT_GRACE} if os.path.exists(paths.STATUS_FILE) else {},
             "data": {},
             "triggered": 0.0,

@@ -1,0 +1,21 @@
+"""Every document that the collection stores on a host. Each has a format version of its own."""
+
+from __future__ import annotations
+
+from . import paths
+from .storage import Document
+
+CONFIG = Document(paths.CONFIG)
+SECRETS = Document(paths.SECRETS, mode=0o600)
+
+STATUS_FILE = Document(paths.STATUS_FILE)
+QUIET = Document(paths.QUIET)
+LAUNCH = Document(paths.LAUNCH)
+CRASHES = Document(paths.CRASHES)
+COMPUTE_MODES = Document(paths.COMPUTE_MODES)
+LEASES = Document(paths.LEASES, mode=0o600)
+LIVE_OUTBOX = Document(paths.LIVE_OUTBOX)
+
+OUTBOX = Document(paths.OUTBOX, durable=True)
+SUSPENDED = Document(paths.SUSPENDED, durable=True)
+DEPLOYED = Document(paths.DEPLOYED, mode=0o600)
