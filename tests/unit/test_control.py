@@ -48,7 +48,7 @@ def test_answers_go_to_their_commands_and_a_cut_is_never_an_answer(groups, tenth
 @given(st.integers(-15, 2), NOISE)
 def test_noise_raises_nothing_but_a_control_error(status, lines):
     assert all(str(pid) in {line.lstrip("0") or "0" for line in lines} for pid in control.parse_pids(lines))
-    inspection.changed_default(100, lines, [lines])
+    control.parse_defaults(100, lines, [lines])
     with suppress(control.ControlError):
         control.parse_ps(lines)
     with suppress(control.ControlError):
@@ -85,7 +85,8 @@ def test_the_server_list(pids):
 @seed(5)
 @given(st.integers(0, 1000), st.sampled_from(["0", "1", "Unknown command"]), st.none() | st.integers(0, 9999))
 def test_any_default_but_the_daemons_own_is_a_fault(tenths, priority, limit):
-    fault = inspection.changed_default(tenths / 10, [priority], [[], [] if limit is None else [f"{limit}M"]]) or ""
+    defaults = control.parse_defaults(tenths / 10, [priority], [[], [] if limit is None else [f"{limit}M"]])
+    fault = inspection.changed_default(defaults) or ""
     found = ("percentage" in fault, "priority" in fault, "on device 1" in fault)
     assert found == (tenths != 1000, priority == "1", bool(limit))
 

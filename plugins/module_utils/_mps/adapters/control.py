@@ -26,7 +26,7 @@ _LOCK_WAIT = 1.0
 
 
 class ControlError(MpsError):
-    """The text continues the words "mps control daemon probe"."""
+    """The daemon gave no usable answer. The text continues the words "mps control daemon probe"."""
 
 
 class AbsentError(ControlError):
@@ -45,6 +45,56 @@ class Answers(NamedTuple):
 class Client(NamedTuple):
     pid: int
     server: int
+
+
+class Defaults(NamedTuple):
+    """What later clients inherit. `memory_limits` has the daemon's own text for each device that has a limit."""
+
+    percentage: float
+    priority: int
+    memory_limits: dict[int, str]
+
+
+class Overview(NamedTuple):
+    defaults: Defaults
+    servers: list[int]
+
+
+class Attachments(NamedTuple):
+    servers: list[int]
+    clients: list[Client]
+
+
+class ServerStates(NamedTuple):
+    """`faulted` lists the servers in FAULT. Drivers before 550 never name one."""
+
+    faulted: list[int]
+    clients: list[Client]
+
+
+def ping(directory: str, timeout: float, since: float | None = None) -> list[str]:
+    """Asks the simplest question, and returns whatever was printed besides its answer."""
+    return ask(directory, [], timeout, since).lines[0]
+
+
+def overview(directory: str, devices: int, timeout: float) -> Overview:
+    """The defaults and the servers of a daemon that serves so many GPUs."""
+    limits = [f"get_default_device_pinned_mem_limit {device}" for device in range(devices)]
+    percentage, (listed, priority, *memory) = ask(
+        directory, ["get_server_list", "get_default_client_priority", *limits], timeout
+    )
+    return Overview(parse_defaults(percentage, priority, memory), parse_pids(listed))
+
+
+def server_states(directory: str, servers: Sequence[int], timeout: float) -> ServerStates:
+    ps, *states = ask(directory, ["ps", *(f"get_server_status {server}" for server in servers)], timeout).lines
+    return ServerStates([server for server, state in zip(servers, states) if state == ["FAULT"]], parse_ps(ps))
+
+
+def attachments(directory: str, timeout: float) -> Attachments:
+    """The servers and their clients, from one session. Raises AbsentError if no daemon runs."""
+    listed, ps = ask(directory, ["get_server_list", "ps"], timeout).lines
+    return Attachments(parse_pids(listed), parse_ps(ps))
 
 
 def ask(directory: str, commands: Sequence[str], timeout: float, since: float | None = None) -> Answers:
@@ -82,7 +132,7 @@ def ask(directory: str, commands: Sequence[str], timeout: float, since: float | 
 
 
 def parse_answers(finished: process.Finished, expected: int) -> Answers | None:
-    """None for a collision with another caller. The exit status proves nothing: errors also exit 0."""
+    """Splits the output into answers, or returns None after a collision. Errors also exit 0, so the text decides."""
     output = finished.output.strip()
     if output in {"", _COLLISION} and finished.status in {0, 1}:
         return None
@@ -103,12 +153,24 @@ def parse_answers(finished: process.Finished, expected: int) -> Answers | None:
     raise kind(f'failed (exit {finished.status}, output "{output}")')
 
 
+def parse_defaults(percentage: float, priority: Sequence[str], memory: Sequence[Sequence[str]]) -> Defaults:
+    """`memory` has the answer for each device. A driver that does not know a question says so in words."""
+    priorities = [int(line) for line in priority if re.fullmatch(r"[0-9]{1,9}", line)]
+    limits = {
+        device: line
+        for device, lines in enumerate(memory)
+        for line in lines
+        if re.fullmatch(r"[1-9]\d* ?[A-Za-z]{0,3}", line)
+    }
+    return Defaults(percentage, max(priorities, default=0), limits)
+
+
 def parse_pids(lines: Sequence[str]) -> list[int]:
     return [int(line) for line in lines if _is_pid(line)]
 
 
 def parse_ps(lines: Sequence[str]) -> list[Client]:
-    """Columns are found by their header, since drivers add some. A client has a row for each of its GPUs."""
+    """Lists each client once, though it has a row for each GPU. Drivers add columns, so the header finds them."""
     clients: dict[Client, None] = {}
     header: list[str] = []
     for words in map(str.split, lines):
@@ -124,7 +186,7 @@ def parse_ps(lines: Sequence[str]) -> list[Client]:
 
 
 def clients(directory: str, timeout: float) -> list[Client]:
-    """A daemon that is not running has none."""
+    """The attached clients. A daemon that is not running has none."""
     try:
         return parse_ps(ask(directory, ["ps"], timeout).lines[0])
     except AbsentError:

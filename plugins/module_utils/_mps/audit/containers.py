@@ -117,8 +117,8 @@ def _look(
         return {}
     timeout = max(config.thresholds.timeout, _PATIENCE * view.healthy)
     try:
-        listed, ps = control.ask(config.daemon.pipe_directory, ["get_server_list", "ps"], timeout).lines
-        attached = findings.Attachments({c.pid for c in control.parse_ps(ps)}, control.parse_pids(listed), ever)
+        servers, clients = control.attachments(config.daemon.pipe_directory, timeout)
+        attached = findings.Attachments({client.pid for client in clients}, servers, ever)
     except control.ControlError as error:
         if view.healthy:
             # Judging without the daemon's word would clear a SERVER_LOST on a host that reads OK.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
 from .. import paths
@@ -19,34 +18,24 @@ class Inspection(NamedTuple):
 
 
 def inspect(daemon: Daemon, timeout: float) -> Inspection:
-    limits = [f"get_default_device_pinned_mem_limit {device}" for device in range(len(daemon.gpus))]
-    first = control.ask(daemon.pipe_directory, ["get_server_list", "get_default_client_priority", *limits], timeout)
-    listed, priority, *memory = first.lines
-    servers = control.parse_pids(listed)
-    fault = changed_default(first.default_percentage, priority, memory)
+    defaults, servers = control.overview(daemon.pipe_directory, len(daemon.gpus), timeout)
+    fault = changed_default(defaults)
     if not servers:
         return Inspection(fault, [], [])
-    ps, *states = control.ask(
-        daemon.pipe_directory, ["ps", *(f"get_server_status {s}" for s in servers)], timeout
-    ).lines
-    if faulted := [server for server, state in zip(servers, states) if state == ["FAULT"]]:
+    faulted, clients = control.server_states(daemon.pipe_directory, servers, timeout)
+    if faulted:
         fault = (
             f"mps server {faulted[0]} is in FAULT and refuses new clients; "
             f"restart the containers attached to it, or {paths.DAEMON_UNIT}"
         )
-    return Inspection(fault, servers, control.parse_ps(ps))
+    return Inspection(fault, servers, clients)
 
 
-def changed_default(percentage: float, priority: list[str], memory: list[list[str]]) -> str | None:
-    """A driver that does not know a question says so in words, which count as no change."""
-    changes = [f"active thread percentage {percentage:g}"] if percentage != _FULL else []
-    changes += [f"client priority {line}" for line in priority if re.fullmatch(r"[1-9]\d*", line)]
-    changes += [
-        f"memory limit {line} on device {device}"
-        for device, lines in enumerate(memory)
-        for line in lines
-        if re.fullmatch(r"[1-9]\d* ?[A-Za-z]{0,3}", line)
-    ]
+def changed_default(defaults: control.Defaults) -> str | None:
+    """The reason to give if any default is not the daemon's own."""
+    changes = [f"active thread percentage {defaults.percentage:g}"] if defaults.percentage != _FULL else []
+    changes += [f"client priority {defaults.priority}"] if defaults.priority else []
+    changes += [f"memory limit {limit} on device {device}" for device, limit in defaults.memory_limits.items()]
     if not changes:
         return None
     return (

@@ -51,14 +51,14 @@ def _ask_as_client(pipes: Pipes, timeout: float) -> list[str] | None:
     """What the daemon says besides its answer, or None if it runs but clients cannot reach it."""
     started = time.monotonic()
     with suppress(control.AbsentError):
-        return control.ask(pipes.clients, [], timeout).lines[0]
+        return control.ping(pipes.clients, timeout)
     # Root has a socket of its own. An answer there tells a dead daemon from one that clients cannot reach.
-    control.ask(pipes.daemon, [], timeout, started)
+    control.ping(pipes.daemon, timeout, started)
     # A daemon that is starting answers a moment before its unit opens it to clients.
     while not os.path.isdir(pipes.clients) and time.monotonic() < started + timeout / 2:
         time.sleep(0.02)
     with suppress(control.AbsentError):
-        return control.ask(pipes.clients, [], timeout, started).lines[0]
+        return control.ping(pipes.clients, timeout, started)
     return None
 
 

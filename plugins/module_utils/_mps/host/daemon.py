@@ -62,7 +62,7 @@ def await_answer() -> None:
     while _is_alive(os.environ.get("MAINPID")):
         with suppress(control.ControlError):
             with suppress(control.BusyError):
-                control.ask(directory, [], 1.0)
+                control.ping(directory, 1.0)
             if not pipes.foreign_daemon(directory):
                 pipes.open_to_clients(directory)
                 signals.wake()

@@ -21,7 +21,7 @@ def attached_clients(pipe_directory: str, gpus: Sequence[Gpu] = ()) -> int:
     """A daemon that does not answer may still have a server at work, so others are asked too."""
     pids = {process.pid for gpu in gpus for process in gpu.processes if process.is_mps_client}
     try:
-        return len({client.pid for client in control.parse_ps(control.ask(pipe_directory, ["ps"], _TIMEOUT).lines[0])})
+        return len({client.pid for client in control.attachments(pipe_directory, _TIMEOUT).clients})
     except control.ControlError:
         remembered = status_file.load().get("attached", [])
         return len(pids | {pid for pid in remembered if os.path.exists(f"/proc/{pid}")})
