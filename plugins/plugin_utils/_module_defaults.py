@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.executor import module_common
+from ansible.executor import module_common, task_executor
 from ansible.playbook.task import Task
 from ansible.template import Templar
 
@@ -16,4 +16,5 @@ def module_defaults(module: str, task: Task, templar: Templar) -> dict[str, Any]
         return dict(functions["_apply_action_arg_defaults"](module, task, {}, templar))
     # Before ansible-core 2.19.
     groups = task.play._action_groups  # noqa: SLF001
-    return dict(functions["get_action_args_with_defaults"](module, {}, task.module_defaults, templar, groups))
+    defaults = functions["get_action_args_with_defaults"](module, {}, task.module_defaults, templar, groups)
+    return dict(vars(task_executor)["remove_omit"](defaults, templar.available_variables["omit"]))
