@@ -10,7 +10,7 @@ license:
   - GPL-3.0-or-later
 tags: [infrastructure, linux, monitoring, docker, gpu, nvidia, cuda, mps]
 dependencies:
-  community.docker: ">=4.0.0"
+  community.docker: ">=4.0.1"
 # Galaxy insists on a repository URL, and the project has no public one yet.
 repository: https://example.org/gpushare/mps
 build_ignore:

@@ -13,6 +13,8 @@ from ansible.module_utils.compat.version import LooseVersion
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ._requirements import refuse_old_controller
+
 Result = dict[str, Any]
 
 # Earlier ones misread NVML's list of processes, which would blind the audit.
@@ -35,6 +37,7 @@ class HostAction(ActionBase):
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
+        refuse_old_controller()
         self._task_vars = task_vars or {}
         self._facts: dict[str, Any] = {}
         try:
