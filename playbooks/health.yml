@@ -3,7 +3,8 @@
 # mps_report       a .json or .html file to write on the controller as well
 # mps_health_fail  false goes on when hosts need attention, for a playbook that imports this one and uses mps_ok_hosts
 - name: Report the health of the GPU fleet
-  hosts: "{{ mps_hosts | default('all') }}"
+  # Plain `all` would match only a host of that name.
+  hosts: "{{ mps_hosts | default('all[0:]') }}"
   gather_facts: false
   become: false
   # The table needs every host's answer first, whatever strategy the user's configuration prefers.

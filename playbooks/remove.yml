@@ -2,7 +2,8 @@
 # mps_hosts                  the hosts to take the collection off (default: all)
 # mps_host_allow_disruption  true drains and removes the MPS containers first
 - name: Remove the daemon and its health reporter
-  hosts: "{{ mps_hosts | default('all') }}"
+  # Plain `all` would match only a host of that name.
+  hosts: "{{ mps_hosts | default('all[0:]') }}"
   gather_facts: false
   become: true
   vars:

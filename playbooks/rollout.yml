@@ -2,7 +2,8 @@
 # mps_hosts  the hosts to roll out (default: all)
 # mps_batch  the sizes of the batches (default: 1, 4, 16, then 64 at a time)
 - name: Find out what each host needs
-  hosts: "{{ mps_hosts | default('all') }}"
+  # Plain `all` would match only a host of that name.
+  hosts: "{{ mps_hosts | default('all[0:]') }}"
   gather_facts: false
   become: true
   ignore_unreachable: true
@@ -25,7 +26,8 @@
       vars: {__mps_registered: mps_host_result, __mps_after: preview}
 
 - name: Roll out, batch by batch
-  hosts: "{{ hostvars.localhost.__mps_progress.waiting | default('!all') }}"
+  # There is no note if the first play matched no host. The empty range then matches none either.
+  hosts: "{{ hostvars.localhost.__mps_progress.waiting | default('all[2:1]') }}"
   serial: "{{ hostvars.localhost.__mps_progress.sizes | default(1) }}"
   gather_facts: false
   become: true

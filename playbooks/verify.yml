@@ -5,7 +5,8 @@
 # mps_verify_image   an image on the host that has python3 (default: one made of the host's own Python)
 # mps_verify_user    the user in the container (default: the image's)
 - name: Prove that memory caps are enforced
-  hosts: "{{ mps_hosts | default('all') }}"
+  # Plain `all` would match only a host of that name.
+  hosts: "{{ mps_hosts | default('all[0:]') }}"
   gather_facts: false
   become: true
   tasks:

@@ -16,12 +16,11 @@ options:
   registered:
     description: The variable that holds each host's result.
     type: str
-    required: true
   after:
-    description: Which play has just run.
+    description: Which play has just run. V(summary) fails the host with the reason that was noted for it.
     type: str
     required: true
-    choices: [preview, batch, impaired]
+    choices: [preview, batch, impaired, summary]
   batch:
     description: The sizes of the batches.
     type: raw

@@ -33,7 +33,7 @@ def ansible_doc(*arguments):
 def all_examples():
     """By short name."""
     found = {}
-    for kind in ("module", "filter"):
+    for kind in ("module", "filter", "lookup"):
         names = ansible_doc("--type", kind, "--list", "gpushare.mps")
         for name, page in ansible_doc("--type", kind, *names).items():
             found[name.rpartition(".")[2]] = page["examples"]
@@ -54,6 +54,7 @@ def test_every_plugins_examples_run(host, ansible, tmp_path):
         ansible.playbook(yaml.safe_load(examples.pop(name)), "--check")
     run("host_state")
     await_status(host, "OK")
+    assert ansible.playbook(yaml.safe_load(examples.pop("host_pattern"))).output.count("Try the connection") == 1
     run("mps_probe")
     run("mps_facts")
     run("mps_health_info")

@@ -21,10 +21,15 @@ def test_a_size_that_ansible_would_take_for_all_hosts_is_refused(value):
 @pytest.mark.parametrize(
     ("result", "before", "outcome"),
     [
-        (None, None, ["failed", "it failed before this playbook"]),
+        ({}, None, ["failed", "it failed before this playbook"]),
         ({"unreachable": True, "msg": "no route"}, ["not reached", ""], ["failed", "no route"]),
         ({"failed": True, "msg": "closed"}, ["impaired", "wedged"], ["impaired", "closed"]),
         ({"impaired": "wedged", "due": True}, None, ["impaired", "wedged"]),
+        ({"failed": True, "impaired": "wedged", "msg": "refused"}, None, ["impaired", "refused"]),
+        ({"failed": True, "impaired": "wedged", "msg": "refused"}, ["not reached", ""], ["failed", "refused"]),
+        ({"failed": True, "changed": True, "actions": ["a"], "msg": "put back"}, None, ["failed", "put back"]),
+        ({"maintenance": True, "impaired": "closed"}, None, ["maintenance", "passed over"]),
+        ({"changed": True, "actions": []}, None, ["changed", ""]),
         ({"due": True, "actions": ["a"]}, None, ["not reached", ""]),
         ({"skip_reason": "no GPU"}, None, ["skipped", "no GPU"]),
         ({"actions": ["a"], "pending": ["p", "q"]}, None, ["restart pending", "p; q"]),

@@ -1,15 +1,19 @@
-"""The health playbook under the real ansible-playbook, with a stand-in for `mps_health_info` and no network."""
+"""The playbooks under the real ansible-playbook, with stand-ins for what would reach a host.
+
+`make matrix` runs these on each of its controllers too.
+"""
 
 import json
 import os
+import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from benchmarks.simulated_fleet import simulate_host
+from integration.doc_examples import example
 
 CHECKOUT = Path(__file__).parents[2]
 STAND_IN = """
@@ -19,7 +23,15 @@ from ansible.plugins.action import ActionBase
 
 class ActionModule(ActionBase):
     def run(self, tmp=None, task_vars=None):
-        result = json.loads(pathlib.Path("results.json").read_text())[task_vars["inventory_hostname"]]
+        host = task_vars["inventory_hostname"]
+        result = json.loads(pathlib.Path("results.json").read_text())[host]
+        if isinstance(result, list):
+            # A host's answers to a look and to a change.
+            looks = task_vars.get("__mps_workloads_preview") or self._task.args.get("request", {}).get("preview")
+            result = result[not looks]
+            if not looks:
+                with open("changed.jsonl", "a") as log:
+                    print(json.dumps(host), file=log)
         if result.get("unreachable"):
             raise AnsibleConnectionFailure(result["msg"])
         return result
@@ -37,9 +49,10 @@ IMPORTING_PLAYBOOK = """
 @pytest.fixture
 def play(tmp_path):
     collection = tmp_path / "collections/ansible_collections/gpushare/mps"
-    for directory in ("playbooks", "plugins"):
+    for directory in ("playbooks", "plugins", "roles"):
         shutil.copytree(CHECKOUT / directory, collection / directory)
-    (collection / "plugins/action/mps_health_info.py").write_text(STAND_IN)
+    for action in ("mps_health_info", "host_state", "workloads_state"):
+        (collection / f"plugins/action/{action}.py").write_text(STAND_IN)
     (tmp_path / "books").mkdir()
     (tmp_path / "books/site.yml").write_text(IMPORTING_PLAYBOOK)
     (tmp_path / "ansible.cfg").write_text("[defaults]\ncollections_path = collections\nhome = home\nnocolor = true\n")
@@ -48,8 +61,9 @@ def play(tmp_path):
     def run(results, *arguments, playbook="gpushare.mps.health", inventory=None):
         (tmp_path / "results.json").write_text(json.dumps(results))
         (tmp_path / "hosts").write_text(inventory or "\n".join(results))
+        (tmp_path / "hosts").chmod(0o755 if (inventory or "").startswith("#!") else 0o644)
         return subprocess.run(
-            [sys.executable, "-m", "ansible", "playbook", "-i", "hosts", "-c", "local", playbook, *arguments],
+            ["ansible-playbook", "-i", "hosts", "-c", "local", playbook, *arguments],
             cwd=tmp_path,
             env=environment | {"LC_ALL": "C.UTF-8"},
             stdin=subprocess.DEVNULL,
@@ -127,3 +141,80 @@ def test_a_bad_report_name_fails_even_a_healthy_fleet(play):
     assert (run.returncode, statuses(run)) == (2, ["OK"]), run.stdout
     assert "End it in .json or .html." in run.stdout
     assert "changed=0" in run.stdout
+
+
+ODD_NAMES = [
+    *("GPU node 1", "prod 1", "prod", "idle,db", "idle:db", "fe80::1", "!idle", "&idle", "~id.*", "*", "idle[0]"),
+    *("all", "!all", "all[1]", "localhost", "größe", "007", "{{ 6 * 7 }}", "_ansible_x", " idle"),
+]
+DUE, IDLE = {"due": True}, {"actions": []}
+CHANGES = [DUE, {"changed": True, "actions": ["done"]}]
+
+
+def listing(names, **groups):
+    """An inventory script, the one kind of inventory that takes any name as it is."""
+    document = {"fleet": list(names), **{group: {"hosts": hosts} for group, hosts in groups.items()}}
+    return f"#!/bin/sh\ncat <<'END'\n{json.dumps({**document, '_meta': {'hostvars': {}}})}\nEND\n"
+
+
+def changed(tmp_path):
+    return [json.loads(line) for line in (tmp_path / "changed.jsonl").read_text().splitlines()]
+
+
+def failed(run):
+    return set(re.findall(r"^(.+?) +: ok=.* failed=[1-9]", run.stdout, re.MULTILINE))
+
+
+def test_hosts_of_any_name_are_changed_in_order_and_no_others(play, tmp_path):
+    results = {"idle": [IDLE, IDLE], **dict.fromkeys(ODD_NAMES, CHANGES), "db": [IDLE, IDLE]}
+    run = play(results, "-f", "1", playbook="gpushare.mps.rollout", inventory=listing(results, prod=["idle", "db"]))
+    assert run.returncode == 0, run.stdout
+    assert changed(tmp_path) == ODD_NAMES
+
+
+def test_hosts_of_any_name_fail_the_playbook_with_their_reasons(play, tmp_path):
+    results = {name: [{"impaired": "wedged"}, {"failed": True, "msg": f"<{name}>"}] for name in ODD_NAMES}
+    results["idle"] = [IDLE, IDLE]
+    run = play(results, playbook="gpushare.mps.deploy", inventory=listing(results, prod=["idle"]))
+    assert (run.returncode, failed(run)) == (2, set(ODD_NAMES)), run.stdout
+    assert sorted(changed(tmp_path)) == sorted(ODD_NAMES)
+    reasons = run.stdout.partition("TASK [Fail with the reason]")[2]
+    assert [name for name in ODD_NAMES if f"<{name}>" not in reasons] == []
+
+
+def test_each_import_and_each_run_keeps_its_own_books(play, tmp_path):
+    """Under a limit, in check mode and with a fact cache."""
+    imports = [("rollout", "x*"), ("deploy", "y*"), ("rollout", "nobody"), ("deploy", "x*"), ("rollout", "y*")]
+    plays = [{"import_playbook": f"gpushare.mps.{name}", "vars": {"mps_hosts": hosts}} for name, hosts in imports]
+    (tmp_path / "site.yml").write_text(json.dumps(plays))
+    with (tmp_path / "ansible.cfg").open("a") as settings:
+        settings.write("fact_caching = jsonfile\nfact_caching_connection = facts\n")
+    results = dict.fromkeys(["x 0", "x 1", "y 1"], CHANGES)
+    run = play(results, "--check", "--limit", "*1", playbook="site.yml", inventory=listing(results))
+    assert (run.returncode, changed(tmp_path)) == (0, ["x 1", "y 1", "x 1", "y 1"]), run.stdout
+    assert [file for file in tmp_path.glob("facts/*") if "__mps" in file.read_text()] == []
+
+
+def test_the_manuals_job_goes_to_the_roomiest_host_whatever_its_name(play, tmp_path):
+    results = {"prod 1": simulate_host("ok"), "db": simulate_host("impaired")}
+    plays = example("docs/fleet.md", "Aim a job")
+    (tmp_path / "job.yml").write_text(json.dumps(plays))
+    run = play(results, playbook="job.yml", inventory=listing(results, gpu=list(results), prod=["db"]))
+    job = run.stdout.partition(f"PLAY [{plays[1]['name']}]")[2]
+    assert (run.returncode, set(re.findall(r"^ok: \[(.*)\]", job, re.MULTILINE))) == (0, {"prod 1"}), run.stdout
+
+
+def test_a_deploy_passes_over_a_host_in_maintenance(play, tmp_path):
+    results = {"resting": [{"maintenance": True}, IDLE], "busy": CHANGES}
+    run = play(results, playbook="gpushare.mps.deploy")
+    assert (run.returncode, changed(tmp_path)) == (0, ["busy"]), run.stdout
+    assert "resting  maintenance  passed over" in run.stdout
+    assert "0 failed, 1 maintenance." in run.stdout
+
+
+def test_an_impaired_host_that_the_first_play_has_tried_is_not_tried_again(play, tmp_path):
+    results = {"alone": [{"failed": True, "changed": True, "impaired": "wedged", "msg": "a was refused"}, IDLE]}
+    run = play(results, playbook="gpushare.mps.deploy")
+    assert (run.returncode, failed(run)) == (2, {"alone"}), run.stdout
+    assert "alone  impaired  a was refused" in run.stdout
+    assert not (tmp_path / "changed.jsonl").exists()

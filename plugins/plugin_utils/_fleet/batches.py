@@ -15,10 +15,11 @@ FAILED = "failed"
 IMPAIRED = "impaired"
 WAITING = "not reached"
 PENDING = "restart pending"
+MAINTENANCE = "maintenance"
 CHANGED = "changed"
 UNCHANGED = "unchanged"
 SKIPPED = "skipped"
-_ORDER = (FAILED, IMPAIRED, WAITING, PENDING, CHANGED, UNCHANGED, SKIPPED)
+_ORDER = (FAILED, IMPAIRED, WAITING, PENDING, MAINTENANCE, CHANGED, UNCHANGED, SKIPPED)
 _ACTIONS_SHOWN = 4
 
 # A host's outcome and a remark. A list, since it is kept as a fact between plays.
@@ -34,15 +35,26 @@ def parse_sizes(value: object) -> list[Any]:
     return [word if word.endswith("%") else int(word) for word in words] or GROWING
 
 
-def outcome(result: Mapping[str, Any] | None, before: Outcome | None = None) -> Outcome:
+def has_failed(result: Mapping[str, Any]) -> bool:
+    return bool(not result or result.get("failed") or result.get("unreachable"))
+
+
+def outcome(result: Mapping[str, Any], before: Outcome | None = None) -> Outcome:
     """From what the role registered. A host that was impaired before it was tried fails no batch."""
-    if result is None or result.get("failed") or result.get("unreachable"):
-        remark = str((result or {}).get("msg") or "it failed before this playbook")
-        return [IMPAIRED if before and before[0] == IMPAIRED else FAILED, remark]
+    if has_failed(result):
+        remark = str(result.get("msg") or "it failed before this playbook")
+        impaired = before[0] == IMPAIRED if before else result.get("impaired")
+        return [IMPAIRED if impaired else FAILED, remark]
+    if result.get("maintenance"):
+        return [MAINTENANCE, "passed over"]
     if result.get("impaired"):
         return [IMPAIRED, result["impaired"]]
     if result.get("due"):
         return [WAITING, ""]
+    return _finished(result)
+
+
+def _finished(result: Mapping[str, Any]) -> Outcome:
     if result.get("skip_reason"):
         return [SKIPPED, result["skip_reason"]]
     if result.get("pending"):
@@ -50,7 +62,7 @@ def outcome(result: Mapping[str, Any] | None, before: Outcome | None = None) -> 
     actions = list(result.get("actions", []))
     if len(actions) > _ACTIONS_SHOWN:
         actions[_ACTIONS_SHOWN:] = [f"and {len(actions) - _ACTIONS_SHOWN} more"]
-    return [CHANGED if actions else UNCHANGED, "; ".join(actions)]
+    return [CHANGED if actions or result.get("changed") else UNCHANGED, "; ".join(actions)]
 
 
 def hosts(outcomes: Mapping[str, Outcome], *kinds: str) -> list[str]:
@@ -68,5 +80,6 @@ def summary(outcomes: Mapping[str, Outcome]) -> str:
     ]
     always = (CHANGED, UNCHANGED, SKIPPED, PENDING, FAILED)
     counts = [f"{len(hosts(outcomes, kind))} {kind}" for kind in always]
-    counts += [f"{len(hosts(outcomes, kind))} {kind}" for kind in (IMPAIRED, WAITING) if hosts(outcomes, kind)]
+    rare = (MAINTENANCE, IMPAIRED, WAITING)
+    counts += [f"{len(hosts(outcomes, kind))} {kind}" for kind in rare if hosts(outcomes, kind)]
     return "\n".join([*lines, *([""] if lines else []), f"Summary: {', '.join(counts)}."])
