@@ -8,7 +8,7 @@ import sys
 
 from testbed import engine, image
 from testbed.gpu import Gpu
-from testbed.host import DRIVERS, Host
+from testbed.host import DRIVERS, SIMULATED_DRIVER, Host
 from testbed.inventory import render_inventory
 from testbed.machine import TestbedError, say
 
@@ -71,7 +71,7 @@ def parser() -> argparse.ArgumentParser:
         commands[action.__name__].set_defaults(action=action)
     for name in ("up", "reboot", "down"):
         commands[name].add_argument("names", nargs="+", metavar="NAME")
-    commands["up"].add_argument("--driver", choices=DRIVERS, default=DRIVERS[-1])
+    commands["up"].add_argument("--driver", choices=[*DRIVERS, SIMULATED_DRIVER], default=DRIVERS[-1])
     commands["up"].add_argument("--gpus", type=int, default=2, metavar="N", help="0 makes a host with no driver")
     commands["up"].add_argument("--vgpu", action="store_true", help="make the GPUs vGPUs, which cannot run MPS")
     commands["up"].add_argument("--ssh", action="store_true", help="connect over SSH, as a user with sudo")

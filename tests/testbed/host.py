@@ -17,10 +17,12 @@ from pathlib import Path
 
 from testbed import engine, image, machine, receiver
 from testbed import ssh as sshd
-from testbed.gpu import Gpu, NvmlFault, Process, Server, Termination
+from testbed.gpu import CudaFault, Gpu, NvmlFault, Process, Server, Termination
 from testbed.machine import TestbedError
 
 DRIVERS = ("535", "550", "555")
+# The binaries of the last real driver, under the version from which the stand-ins have hard limits.
+SIMULATED_DRIVER = "615"
 WORKLOAD_IMAGE = "testbed/cuda:1"
 
 _LABEL = "gpushare.mps.testbed"
@@ -40,7 +42,6 @@ _CONTAINER_OPTIONS = (
     "--security-opt=systempaths=unconfined",
     "--device-cgroup-rule=c 60:* rwm",  # a number for experiments, which no driver has
     "--env=container=docker",
-    "--env=TESTBED_CGROUP",
     "--tmpfs=/run:mode=755",
     "--tmpfs=/run/lock",
     "--volume=/var/lib/docker",
@@ -75,20 +76,23 @@ class Host:
         ssh: bool = False,
         mounts: Mapping[Path, str] | None = None,
         suite: str = image.SUITE,
+        cgroup_v2: bool = False,
     ) -> Host:
         """Boot a fresh host, in place of any test host of that name.
 
         A host with no GPUs, or with `driver=None`, has no NVIDIA software. `mounts` maps directories of this machine
-        to paths on the host. `suite` is a Debian release.
+        to paths on the host. `suite` is a Debian release. Without `cgroup_v2`, the host has the machine's cgroups.
         """
         state = {
             "driver": _checked(driver) if driver and gpus else "",
             "gpus": _gpu_lines(gpus),
             "fault": "",
+            "old_toolkit": "",
             "terminations": "",
             "authorized_keys": sshd.public_key() if ssh else "",
         }
         options = [f"--volume={Path(source).resolve()}:{target}" for source, target in (mounts or {}).items()]
+        options.append("--env=TESTBED_CGROUP=2" if cgroup_v2 else "--env=TESTBED_CGROUP")
         host = cls(name)
         host.remove()
         options += [f"--name={host.container}", f"--hostname={name}", f"--label={_LABEL}={name}"]
@@ -167,6 +171,14 @@ class Host:
         self.write(f"{_STATE}/fault", fault or "")
         self.run("/opt/testbed/plug.sh")
 
+    def set_cuda_fault(self, fault: CudaFault | None) -> None:
+        """Make the simulated CUDA grant memory above every cap, or go around the daemon, until called with None."""
+        self.write(f"{_STATE}/cuda_fault", fault or "")
+
+    def set_old_toolkit(self, old: bool) -> None:
+        """An old container toolkit sets no hard limit, whatever a container's variables ask for."""
+        self.write(f"{_STATE}/old_toolkit", "yes" if old else "")
+
     def set_processes(self, processes: Iterable[Process]) -> None:
         self.write(f"{_STATE}/processes", "".join(process.line() for process in processes))
 
@@ -176,15 +188,15 @@ class Host:
         self.run("/opt/testbed/install-driver.sh && /opt/testbed/plug.sh")
 
     def script_servers(self, servers: Iterable[Server] | None) -> None:
-        """Make the control binary report these servers. None brings the real binary back."""
+        """Make the control binary report these servers, beside those of the simulated CUDA. None ends that."""
         if servers is None:
             self.run("rm", "-f", f"{_STATE}/servers.json")
         else:
             self.write(f"{_STATE}/servers.json", json.dumps([dataclasses.asdict(server) for server in servers]))
-        self.run(f": >{_STATE}/terminations && /opt/testbed/install-driver.sh")
+        self.write(f"{_STATE}/terminations", "")
 
     def terminations(self) -> list[Termination]:
-        """The `terminate_client` calls since `script_servers`, oldest first."""
+        """The `terminate_client` calls since the last `script_servers`, oldest first."""
         return [Termination(**json.loads(line)) for line in self.read(f"{_STATE}/terminations").splitlines()]
 
     def nsenter(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> list[str]:
@@ -225,8 +237,8 @@ class Host:
 
 
 def _checked(driver: str) -> str:
-    if driver not in DRIVERS:
-        raise TestbedError(f"The testbed has no driver {driver!r}. Choose one of {', '.join(DRIVERS)}.")
+    if driver not in (known := (*DRIVERS, SIMULATED_DRIVER)):
+        raise TestbedError(f"The testbed has no driver {driver!r}. Choose one of {', '.join(known)}.")
     return driver
 
 

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pynvml
 import pytest
 
 from integration.doc_examples import ROOT, blocks
 from testbed import DRIVERS, WORKLOAD_IMAGE, Client, Gpu, Host, NvmlFault, Process, Server, gpu_uuid, write_inventory
+from testbed.by_hand import ask, nvml, start_daemon
 
 NAME = f"tb-{os.getpid()}"
-PIPE = {"CUDA_MPS_PIPE_DIRECTORY": "/run/mps"}
 MIB = 2**20
 
 
@@ -28,34 +26,8 @@ def host() -> Iterator[Host]:
         yield started
 
 
-def start_daemon(host: Host) -> None:
-    host.run("systemd-run --unit=mps -E CUDA_MPS_PIPE_DIRECTORY nvidia-cuda-mps-control -f", env=PIPE)
-    host.run("until echo get_server_list | nvidia-cuda-mps-control; do sleep 0.05; done", env=PIPE, timeout=20)
-
-
-def ask(host: Host, *commands: str) -> str:
-    result = host.run("nvidia-cuda-mps-control", input="\n".join([*commands, ""]), env=PIPE, check=False)
-    return result.stdout + result.stderr
-
-
 def cuinit(host: Host, options: str = "") -> str:
     return host.run(f"docker run --rm --gpus device={gpu_uuid(1)} {options} {WORKLOAD_IMAGE} cuinit").stdout.strip()
-
-
-def nvml(host: Host, *expressions: str) -> list[Any]:
-    """Evaluate expressions on the host with the real pynvml. An NVML error becomes its text."""
-    program = f"""
-import json
-def gpu(index): return nvmlDeviceGetHandleByIndex(index)
-def attempt(expression):
-    try:
-        nvmlInit()
-        return eval(expression)
-    except NVMLError as error:
-        return str(error)
-print(json.dumps([attempt(expression) for expression in {expressions!r}]))
-"""
-    return list(json.loads(host.run("python3", "-", input=Path(pynvml.__file__).read_text() + program).stdout))
 
 
 def pci_vendors(host: Host) -> list[str]:

@@ -4,9 +4,22 @@ set -eu
 cd /opt/testbed
 chown -R root:root .
 chmod -R u=rwX,go=rX .
-chmod +x ./*.sh runtime_hook.py scripted_control.py
+chmod +x ./*.sh runtime_hook.py
 
-gcc -Wall -Wextra -Werror -shared -fPIC -Wl,-soname,libnvidia-ml.so.1 -o libnvidia-ml.so.1 nvml.c
+compile() { gcc -std=gnu2x -Wall -Wextra -Werror "$@"; }
+compile -shared -fPIC -Wl,-soname,libnvidia-ml.so.1 -o libnvidia-ml.so.1 nvml.c
+compile -O3 -shared -fPIC -Wl,-soname,libcuda.so.1 -o libcuda.so.1 cuda.c
+compile -o control control.c
+python3 -m compileall -q driver*.py
+mkdir server
+ln -s /bin/sleep server/nvidia-cuda-mps-server
+cp testbed-driver.socket testbed-driver.service /usr/lib/systemd/system
+systemctl --quiet enable testbed-driver.socket
+
+# No such driver can be installed here. Its binaries are 555's, and the stand-ins do the rest.
+mkdir /opt/nvidia/615
+ln -s /opt/nvidia/555/nvidia-* /opt/nvidia/555/libcuda.so.1 /opt/nvidia/615
+echo 615.00.00 >/opt/nvidia/615/version
 
 workload=$(mktemp -d)
 libraries=/lib/x86_64-linux-gnu
@@ -14,7 +27,8 @@ chmod 755 "$workload"
 mkdir -p "$workload/bin" "$workload/etc" "$workload/lib64" "$workload$libraries"
 mkdir -m 1777 "$workload/tmp"
 echo 'root:x:0:0:root:/:/bin/sh' >"$workload/etc/passwd"
-gcc -Wall -Wextra -Werror -o "$workload/bin/cuinit" cuinit.c
+for program in cuinit cuda-hold; do compile -o "$workload/bin/$program" "$program.c"; done
+cp "$workload/bin/cuda-hold" /usr/local/bin
 cp idle.sh "$workload/bin/idle"
 cp /bin/busybox "$workload/bin"
 for applet in $(busybox --list | grep -vx busybox); do ln -s busybox "$workload/bin/$applet"; done

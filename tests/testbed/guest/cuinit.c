@@ -1,10 +1,11 @@
-/* Prints what cuInit(0) returns. With no GPU, 805 means that it reached the MPS daemon and 100 that it did not. */
+/* Prints what cuInit(0) of NVIDIA's own library returns.
+ * With no GPU, 805 means that it reached the MPS daemon and 100 that it did not. */
 #include <dlfcn.h>
 #include <stdio.h>
 
 int main(void)
 {
-    void *cuda = dlopen("libcuda.so.1", RTLD_NOW);
+    void *cuda = dlopen("libcuda-real.so.1", RTLD_NOW);
     if (!cuda) {
         fprintf(stderr, "%s (does the container request a GPU?)\n", dlerror());
         return 1;

@@ -1,12 +1,22 @@
-/* A stand-in for libnvidia-ml.so.1. Every call rereads /var/lib/testbed, which gpu.py and host.py write. */
+/* A stand-in for libnvidia-ml.so.1. Every call rereads /var/lib/testbed, which gpu.py and host.py write,
+ * and the processes of the simulated CUDA, which driver.py writes. */
+#include <errno.h>
+#include <linux/magic.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define STATE "/var/lib/testbed/"
+#define SIMULATED "/dev/testbed/processes"
+#define CGROUPS "/sys/fs/cgroup"
+#define FIRST_WITH_HARD_LIMITS 615
 #define MIB (1ULL << 20)
 #define MAX_GPUS 64
+#define MAX_PROCESSES 1024
 #define UNSUPPORTED (-1)
 
 enum {
@@ -18,6 +28,7 @@ enum {
     NOT_FOUND = 6,
     INSUFFICIENT_SIZE = 7,
     DRIVER_NOT_LOADED = 9,
+    FUNCTION_NOT_FOUND = 13,
     GPU_IS_LOST = 15,
     LIB_RM_VERSION_MISMATCH = 18,
     UNKNOWN = 999,
@@ -34,6 +45,7 @@ struct gpu {
 struct memory { unsigned long long total, free, used; };
 struct memory_v2 { unsigned version; unsigned long long total, reserved, free, used; };
 struct process { unsigned pid; unsigned long long used; unsigned gpu_instance, compute_instance; };
+struct limits { const char *cgroup; unsigned long long soft, hard, used; };
 
 /* A handle is the GPU's UUID, so that it keeps its meaning when another GPU disappears. */
 typedef const char *handle;
@@ -99,26 +111,29 @@ static int copy_text(char *target, unsigned size, const char *text)
 /* Counts the GPU's processes of one kind, stores as many as there is room for, and sums the memory of all kinds. */
 static unsigned read_processes(handle device, int kind, struct process *found, unsigned room, unsigned long long *used)
 {
-    FILE *file = fopen(STATE "processes", "r");
     char uuid[96];
     unsigned pid, count = 0;
     long long memory;
     int its_kind;
     *used = 0;
-    if (!file)
-        return 0;
-    while (fscanf(file, "%95s %u %lld %d", uuid, &pid, &memory, &its_kind) == 4) {
-        if (strcmp(uuid, device))
+    for (int simulated = 0; simulated < 2; simulated++) {
+        FILE *file = fopen(simulated ? SIMULATED : STATE "processes", "r");
+        if (!file)
             continue;
-        if (memory != UNSUPPORTED)
-            *used += memory * MIB;
-        if (its_kind != kind)
-            continue;
-        if (count < room)
-            found[count] = (struct process){pid, memory == UNSUPPORTED ? ~0ULL : memory * MIB, ~0U, ~0U};
-        count++;
+        while (fscanf(file, "%95s %u %lld %d", uuid, &pid, &memory, &its_kind) == 4) {
+            /* driver.py hears of an exit a moment after the parent does. */
+            if (strcmp(uuid, device) || (simulated && kill(pid, 0) && errno == ESRCH))
+                continue;
+            if (memory != UNSUPPORTED)
+                *used += memory * MIB;
+            if (its_kind != kind)
+                continue;
+            if (count < room)
+                found[count] = (struct process){pid, memory == UNSUPPORTED ? ~0ULL : memory * MIB, ~0U, ~0U};
+            count++;
+        }
+        fclose(file);
     }
-    fclose(file);
     return count;
 }
 
@@ -174,6 +189,7 @@ const char *nvmlErrorString(int error)
     case NOT_FOUND: return "Not Found";
     case INSUFFICIENT_SIZE: return "Insufficient Size";
     case DRIVER_NOT_LOADED: return "Driver Not Loaded";
+    case FUNCTION_NOT_FOUND: return "Function Not Found";
     case GPU_IS_LOST: return "GPU is lost";
     case LIB_RM_VERSION_MISMATCH: return "Driver/library version mismatch";
     default: return "Unknown Error";
@@ -337,5 +353,77 @@ int nvmlDeviceGetCudaComputeCapability(handle device, int *major, int *minor)
     LOAD(gpu, device);
     *major = gpu.capability;
     *minor = 0;
+    return SUCCESS;
+}
+
+/* The file that has a cgroup's limits on a GPU. It is named by the cgroup's id, so that they go with the cgroup. */
+static int limits_path(handle device, const struct limits *limits, char path[static 200])
+{
+    char version[64];
+    struct statfs system;
+    struct stat cgroup;
+    read_word(STATE "version", version);
+    if (atoi(version) < FIRST_WITH_HARD_LIMITS)
+        return FUNCTION_NOT_FOUND;
+    LOAD(gpu, device);
+    if (gpu.mig == 1 || statfs(CGROUPS, &system) || system.f_type != CGROUP2_SUPER_MAGIC)
+        return NOT_SUPPORTED;
+    if (!limits || !limits->cgroup || strncmp(limits->cgroup, CGROUPS, strlen(CGROUPS)) ||
+        stat(limits->cgroup, &cgroup) || !S_ISDIR(cgroup.st_mode))
+        return INVALID_ARGUMENT;
+    snprintf(path, 200, "/run/testbed/memory-limits-%s-%lu", device, cgroup.st_ino);
+    return SUCCESS;
+}
+
+static int is_in_cgroup(unsigned pid, const char *cgroup)
+{
+    char path[64], line[4096], own[4096 + sizeof CGROUPS] = "";
+    snprintf(path, sizeof path, "/proc/%u/cgroup", pid);
+    FILE *file = fopen(path, "r");
+    while (file && fgets(line, sizeof line, file))
+        if (!strncmp(line, "0::", 3))
+            snprintf(own, sizeof own, CGROUPS "%s", line + 3);
+    if (file)
+        fclose(file);
+    size_t length = strlen(cgroup);
+    length -= cgroup[length - 1] == '/';
+    return !strncmp(own, cgroup, length) && (own[length] == '/' || own[length] == '\n');
+}
+
+/* The caller's structure ends before `used`. */
+int nvmlDeviceSetMemoryLimits_v1(handle device, const struct limits *limits)
+{
+    char path[200], scratch[220];
+    TRY(limits_path(device, limits, path));
+    if (geteuid())
+        return NO_PERMISSION;
+    if (limits->soft > limits->hard)
+        return INVALID_ARGUMENT;
+    snprintf(scratch, sizeof scratch, "%s.%d", path, getpid());
+    FILE *file = fopen(scratch, "w");
+    if (!file)
+        return UNKNOWN;
+    fprintf(file, "%llu %llu\n", limits->soft, limits->hard);
+    return fclose(file) || rename(scratch, path) ? UNKNOWN : SUCCESS;
+}
+
+int nvmlDeviceGetMemoryLimits_v1(handle device, struct limits *limits)
+{
+    char path[200];
+    TRY(limits_path(device, limits, path));
+    FILE *file = fopen(path, "r");
+    if (!file || fscanf(file, "%llu %llu", &limits->soft, &limits->hard) != 2)
+        limits->soft = 0, limits->hard = ~0ULL;
+    if (file)
+        fclose(file);
+    limits->used = 0;
+    for (int kind = COMPUTE; kind <= GRAPHICS; kind++) {
+        struct process found[MAX_PROCESSES];
+        unsigned long long used;
+        unsigned count = read_processes(device, kind, found, MAX_PROCESSES, &used);
+        for (unsigned i = 0; i < count && i < MAX_PROCESSES; i++)
+            if (found[i].used != ~0ULL && is_in_cgroup(found[i].pid, limits->cgroup))
+                limits->used += found[i].used;
+    }
     return SUCCESS;
 }
