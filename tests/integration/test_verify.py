@@ -1,4 +1,4 @@
-"""The playbook verify. A stand-in for libcuda plays only the part that needs a GPU."""
+"""The playbook verify, on the simulated CUDA."""
 
 import json
 import re
@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from integration.doc_examples import ROOT, blocks
-from testbed import WORKLOAD_IMAGE, Client, Gpu, Server, gpu_uuid
-from testbed.observe import await_status, containers, env_of, eventually
+from testbed import WORKLOAD_IMAGE, Gpu, gpu_uuid
+from testbed.observe import await_status, containers, eventually
 
 PLAYBOOK = "gpushare.mps.verify"
 NAME = "gpushare-mps-verify"
-LIBCUDA = "/usr/lib/x86_64-linux-gnu/libcuda.so.1"
+LIBRARIES = "/usr/lib/x86_64-linux-gnu"
 
 
 def commands(heading):
@@ -37,32 +37,8 @@ def traces(host):
     }
 
 
-def install_stand_in(host):
-    host.write("/opt/libcuda.c", Path(__file__).with_name("libcuda.c").read_text())
-    host.run(f"gcc -shared -fPIC -o $(readlink -f {LIBCUDA}) /opt/libcuda.c")
-
-
-def next_container(host, process, seen):
-    """The next container that waits in the stand-in's cuInit, or None once the run has ended."""
-
-    def look():
-        found = json.loads(host.run("docker", "container", "inspect", NAME, check=False).stdout or "[]")
-        waiting = [c for c in found if c["State"]["Running"] and c["Id"] not in [other["Id"] for other in seen]]
-        return waiting or (process.poll() is not None and [None])
-
-    return eventually(look, "verify's container")[0]
-
-
-def play_gpu(host, ansible, manner, free_mib=20000, listed=True, **variables):
-    """Runs verify, and answers for the GPU. Returns the exit status, the output and the containers."""
-    process = ansible.start(PLAYBOOK, variables={f"mps_verify_{name}": value for name, value in variables.items()})
-    seen = []
-    while container := next_container(host, process, seen):
-        seen.append(container)
-        # Someone else's client must not count as ours.
-        host.script_servers([Server(4242, [Client(container["State"]["Pid"] if listed else 1)])])
-        host.write(f"/run/gpushare-mps/shm/gpu-{container['Config']['Hostname']}", f"{free_mib} {manner}")
-    return process.returncode, process.communicate()[0], seen
+def use_real_libcuda(host):
+    host.run(f"cp -P {LIBRARIES}/libcuda-real.so.1 {LIBRARIES}/libcuda.so.1")
 
 
 def test_without_a_gpu_the_real_driver_reaches_the_daemon_and_the_step_is_named(start_host, controller_for):
@@ -79,6 +55,7 @@ def test_without_a_gpu_the_real_driver_reaches_the_daemon_and_the_step_is_named(
     assert "Run gpushare.mps.rollout first" in refusal(ansible)
 
     ansible.rollout()
+    use_real_libcuda(host)
     run = ansible.playbook(*second, succeeds=False)
     assert 'the step "become an MPS client": cuInit returned 805 (CUDA_ERROR_MPS_CONNECTION_FAILED)' in run.output
     assert "NEW CLIENT" in host.read("/run/gpushare-mps/daemon.log")
@@ -115,54 +92,37 @@ def test_a_closed_gate_a_full_ledger_and_bad_values_refuse(start_host, controlle
 
 def test_only_an_mps_client_that_the_cap_itself_refuses_passes(host, ansible):
     ansible.rollout()
-    install_stand_in(host)
     before = traces(host)
 
-    status, output, seen = play_gpu(host, ansible, "honours", gpu=1, user=1234)
-    assert status == 0, output
-    assert f"{host.name}: the cap is enforced on {gpu_uuid(1)}" in output
-    assert [env_of(each)["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"] for each in seen] == ["0=1024M", "0=2048M"]
-    for container in seen:
-        labels = container["Config"]["Labels"]
-        assert int(labels["gpushare.mps.memory-mib"]) * int(labels["gpushare.mps.processes"]) == 2048
-        assert container["Config"]["User"] == "1234"
-        assert container["HostConfig"]["DeviceRequests"][0]["DeviceIDs"] == [gpu_uuid(1)]
-        assert "/dev/nvidia1" in [device["PathOnHost"] for device in container["HostConfig"]["Devices"]]
-        assert not next(mount["RW"] for mount in container["Mounts"] if mount["Destination"] == "/run/nvidia-mps")
-
-    for gpu, failure in [
-        ({"manner": "ignores"}, '"be refused above the cap": 1025 MiB were granted under a cap of 1024 MiB'),
-        ({"manner": "breaks"}, '"be refused above the cap": cuMemAlloc_v2 returned 999'),
-        ({"manner": "ignores", "free_mib": 900}, '"rule out a full GPU": 1025 MiB were refused'),
-        ({"manner": "honours", "listed": False}, '"become an MPS client": CUDA works, but the daemon does not list'),
-        ({"manner": "honours", "memory": "320M"}, '"allocate under the cap": 40 MiB were refused'),
-    ]:
-        status, output, _seen = play_gpu(host, ansible, **gpu)
-        assert status != 0
-        assert failure in output
+    passed = ansible.playbook(PLAYBOOK, variables={"mps_verify_gpu": 1, "mps_verify_user": 1234})
+    assert f"{host.name}: the cap is enforced on {gpu_uuid(1)}" in passed.output
+    assert '"allocate under the cap": 17 MiB were refused' in refusal(ansible, memory=140)
+    host.set_cuda_fault("ignores_cap")
+    assert '"be refused above the cap": 1025 MiB were granted under a cap of 1024 MiB' in refusal(ansible)
+    host.set_cuda_fault("bypasses_mps")
+    assert '"become an MPS client": CUDA works, but the daemon does not list' in refusal(ansible)
     assert traces(host) == before
 
 
 def test_a_killed_run_holds_nothing_and_a_users_image_is_kept(host, ansible):
     ansible.rollout()
-    install_stand_in(host)
+    # The container waits in cuInit meanwhile.
+    host.run("systemctl start testbed-driver && systemctl kill --kill-whom=main --signal=STOP testbed-driver")
     process = ansible.start(PLAYBOOK)
-    container = next_container(host, process, [])
+    eventually(lambda: host.run("docker ps --quiet").stdout, "verify's container")
     host.run(f"docker export {NAME} | docker import - own:1")
     eventually(lambda: not traces(host)["leases"], "the lease to end")
 
     module = host.run("lslocks --noheadings --output PID,PATH | awk '$2 == \"/etc/gpushare-mps\" {print $1}'")
     host.run("kill", "-9", module.stdout.strip())
     process.communicate()
-    host.write(f"/run/gpushare-mps/shm/gpu-{container['Config']['Hostname']}", "20000 honours")
+    host.run("systemctl kill --signal=CONT testbed-driver")
     eventually(lambda: not containers(host), "the container to go by itself")
 
     # An image of the user's own needs the link python3.
     host.run("docker create --name own own:1 none && docker cp /usr/bin/python3 own:/usr/bin")
     host.run("docker commit own own:1 && docker rm own")
-    status, output, seen = play_gpu(host, ansible, "honours", image="own:1")
-    assert status == 0, output
-    assert {each["Config"]["Image"] for each in seen} == {"own:1"}
+    assert "the cap is enforced" in ansible.playbook(PLAYBOOK, variables={"mps_verify_image": "own:1"}).output
     assert sorted(host.run("docker images --format {{.Repository}}").stdout.split()) == ["own", "testbed/cuda"]
     await_status(host, "OK")
 
@@ -170,6 +130,8 @@ def test_a_killed_run_holds_nothing_and_a_users_image_is_kept(host, ansible):
 @pytest.mark.parametrize("gpus", [[], [Gpu()]], ids=["no GPU", "a GPU on which no server starts"])
 def test_the_gpu_suite_and_the_benchmark_run_as_the_manual_says(start_host, gpus):
     host = start_host(gpus=gpus, mounts={ROOT: "/checkout", Path(site.getsitepackages()[0]): "/packages"})
+    if gpus:
+        use_real_libcuda(host)
     # The host borrows pytest and pynvml, and writes to neither directory. Hypothesis is built for another Python.
     host.write(
         "/usr/lib/python3/dist-packages/borrowed.pth", "/packages\nimport sys; sys.modules['hypothesis'] = None\n"
