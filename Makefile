@@ -64,9 +64,10 @@ test: install ## Run every check
 
 OLDEST_PYTHON := python3.9
 NEWEST_PYTHON := python3.13
-matrix: install testbed ## Run a short story on the oldest and newest Ansible and host Python, and on each driver
+matrix: install testbed ## Run the main job on the oldest and newest Ansible, community.docker and host Python
 	tests/tools/matrix.sh "$(WORK)/matrix" "$(OLDEST_PYTHON)" "$(NEWEST_PYTHON)"
 	MATRIX="$(WORK)/matrix" pytest tests/matrix -n 3 $(ARGS)
+	for core in oldest newest; do PATH="$(WORK)/matrix/core-$$core/bin:$$PATH" pytest tests/unit/test_fleet_playbook.py; done
 
 demo: install ## Roll out, deploy, break and repair on two test hosts; needs no GPU
 	python tests/demo.py $(ARGS)
