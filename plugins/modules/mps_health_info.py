@@ -9,7 +9,7 @@ module: mps_health_info
 short_description: Read a host's health and its GPU ledger
 version_added: 0.1.0
 description:
-  - Returns what the host's health reporter last published. A report that is too old reads V(INSUFFICIENT_DATA).
+  - Returns what the host's health reporter last published. A status that is too old reads V(INSUFFICIENT_DATA).
   - It does not fail for an impaired host, or for one that has not been rolled out. Any user may run it.
 author: The gpushare.mps contributors (!UNKNOWN)
 extends_documentation_fragment:

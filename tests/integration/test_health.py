@@ -1,4 +1,4 @@
-"""The reporter's verdicts, on test hosts with NVIDIA's real daemon."""
+"""The status fileer's verdicts, on test hosts with NVIDIA's real daemon."""
 
 import json
 
@@ -252,7 +252,7 @@ def test_a_stopped_timer_and_damaged_state_never_read_ok(host, ansible):
         for path in (REPORT, f"{STATE}/outbox.json", *(f"{RUN}/{n}.json" for n in ("outbox", "quiet", "crashes"))):
             host.write(path, damage)
         assert (status(host)["overallStatus"], exit_status(host)) == ("INSUFFICIENT_DATA", 3)
-        # A tick that trips over the report clears the way for the next.
+        # A tick that trips over the status file clears the way for the next.
         eventually(lambda: STOPPED in str(tick(host)["details"][0].get("statusReason")), "the verdict")
         eventually(lambda: {e["detail"]["overallStatus"] for e in events(host)} == {"IMPAIRED"}, "the event")
 
@@ -273,13 +273,13 @@ def test_full_disks_hide_no_failure(host, ansible):
     await_event("OK")
     eventually(lambda: "No space left" not in host.run("mps-health status", check=False).stdout, "no warning")
 
-    # The report is given no room at all, not even its own.
+    # The status file is given no room at all, not even its own.
     host.run("systemctl stop mps-health.timer nvidia-mps; systemctl stop mps-health.service")
     host.run(f": >/srv/events; rm {RUN}/outbox.json; : >{REPORT}; cat /dev/zero >{RUN}/filler", check=False)
     host.run("systemctl start mps-health.timer")
     assert status(host)["overallStatus"] != "OK"
     host.run("systemctl stop docker.socket docker.service")
-    eventually(lambda: "docker.service is inactive" in host.read("/srv/events"), "an event without a report")
+    eventually(lambda: "docker.service is inactive" in host.read("/srv/events"), "an event without a status file")
     host.run(f"rm {RUN}/filler; systemctl start nvidia-mps docker")
     await_recovery(host)
 

@@ -67,7 +67,7 @@ def test_a_killed_run_is_mended_by_the_next(host, ansible):
     assert gpu_uuid(1) not in host.read(f"/proc/{daemon_pid(host)}/environ")
     assert set(started_at(host)) == {"whisper"}
 
-    # The controller dies while the host waits for a report.
+    # The controller dies while the host waits for a status.
     slow = [{"type": "SLOW", "argv": ["sh", "-c", "touch /run/waiting; until [ -e /run/go ]; do sleep 0.1; done"]}]
     with ansible.start("gpushare.mps.rollout", variables={**narrowed, "mps_host_checks": slow}) as process:
         eventually(lambda: host.exists("/run/waiting"), "the new check")

@@ -1,5 +1,7 @@
 """The parsers of what the control daemon answers and logs."""
 
+import os
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from _mps.adapters import control
 from _mps.adapters.process import Finished
 from _mps.health import inspection, probe, stability
+from unit.clocks import StillClock
 
 COLLISION = "Cannot send command to MPS control daemon process"
 PIDS = st.integers(1, 2**22)
@@ -124,16 +127,30 @@ def test_a_crash_loop_and_its_end(count, now, expected):
     assert stability.is_crash_loop(range(count), now) == expected
 
 
-def test_a_daemon_that_answers_before_it_is_open_to_clients_is_waited_for(monkeypatch, tmp_path):
-    pipes = probe.Pipes(str(tmp_path), str(tmp_path / "clients"))
+class StartingDaemon(StillClock):
+    """Answers on its own socket at once, and is opened to clients after so many seconds."""
 
-    def ask(directory, *_rest):
+    def __init__(self, directory, opens_after):
+        super().__init__(0)
+        self.pipes = probe.Pipes(str(directory), str(directory / "clients"))
+        self._directory, self._opens_after = directory, opens_after
+        os.mknod(directory / "control", stat.S_IFSOCK)
+        (directory / "control").chmod(0o666)
+
+    def ping(self, directory, timeout, since=None):
         if not Path(directory).exists():
             raise control.AbsentError
-        return control.Answers(100, [[]])
+        return []
 
-    monkeypatch.setattr(control, "ask", ask)
-    monkeypatch.setattr(probe, "_is_one_socket", lambda _pipes: True)
-    assert "gone or stale" in probe.probe(pipes, 0.1).reason
-    monkeypatch.setattr(probe.time, "sleep", lambda _seconds: Path(pipes.clients).mkdir())
-    assert probe.probe(pipes, 60).status == "OK"
+    def sleep(self, seconds):
+        super().sleep(seconds)
+        if self.now >= self._opens_after:
+            (self._directory / "clients").mkdir()
+            (self._directory / "clients").chmod(0o755)
+            (self._directory / "clients/control").hardlink_to(self._directory / "control")
+
+
+@pytest.mark.parametrize(("opens_after", "status"), [(1, "OK"), (2, "IMPAIRED")])
+def test_a_daemon_that_answers_before_it_is_open_to_clients_is_waited_for(tmp_path, opens_after, status):
+    daemon = StartingDaemon(tmp_path, opens_after)
+    assert probe.probe(daemon.pipes, 3, daemon, daemon).status == status

@@ -3,36 +3,33 @@
 import os
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 
 import pytest
 
-from _mps import documents, paths, storage
+from _mps import documents, paths
 from _mps.adapters import process
-from _mps.config import Config, Daemon, Secrets, Thresholds
+from _mps.config import Config, Daemon, Thresholds
 from _mps.health import checks, status_file
-from _mps.health.jobs import Result
-from _mps.health.status import IMPAIRED, OK, Verdict
+from _mps.health.jobs import Job, Result
+from _mps.health.status import IMPAIRED, INSUFFICIENT_DATA, OK, Verdict
 from _mps.notify import events
 from _mps.notify.outbox import MAX_WAITING, Outbox
-from _mps.reporter import tick
+from _mps.reporter.tick import Tick, Work
+from unit.clocks import FastClock
 
+CONFIG = Config(Daemon("/none", [], False), 1, False, Thresholds(retry_delay=0), 5.0, True, None, None, [])
 SINKS = [{"id": name, "name": name, "type": "webhook"} for name in ("dead", "live")]
 
 
-@pytest.fixture(autouse=True)
-def _own_paths(monkeypatch, tmp_path):
-    monkeypatch.setattr(paths, "RUN", str(tmp_path))
-    for name in ("OUTBOX", "LIVE_OUTBOX", "STATUS_FILE", "TRIGGER", "QUIET"):
-        monkeypatch.setattr(paths, name, str(tmp_path / name))
-        if hasattr(documents, name):
-            monkeypatch.setattr(documents, name, storage.Document(str(tmp_path / name)))
+@pytest.fixture
+def root(tmp_path):
+    return str(tmp_path)
 
 
-def filled(count):
-    outbox = Outbox.read()
+def filled(root, count):
+    outbox = Outbox.read(root)
     outbox.serve(SINKS)
     for number in range(count):
         outbox.add({**events.build(status_file.document([], []), None, 0), "id": number})
@@ -41,14 +38,14 @@ def filled(count):
     return outbox
 
 
-def test_overflow_drops_the_oldest_and_says_so():
-    filled(MAX_WAITING + 5)
-    outbox = Outbox.read()
+def test_overflow_drops_the_oldest_and_says_so(root):
+    filled(root, MAX_WAITING + 5)
+    outbox = Outbox.read(root)
     dead, live = outbox.summary()
     assert (dead["waiting"], dead["dropped"], live["waiting"], live["dropped"]) == (MAX_WAITING, 5, 0, 0)
     assert "oldest were dropped" in dead["loss"]
     assert outbox.peek("dead")[1]["id"] == 5
-    assert len(documents.OUTBOX.load()["events"]) == MAX_WAITING
+    assert len(documents.OUTBOX.under(root).load()["events"]) == MAX_WAITING
 
 
 @pytest.mark.parametrize(
@@ -61,48 +58,49 @@ def test_overflow_drops_the_oldest_and_says_so():
         lambda document: document.clear(),
     ],
 )
-def test_a_damaged_outbox_falls_back_on_its_copy_or_says_what_is_lost(damage):
-    filled(3)
-    document = documents.LIVE_OUTBOX.load()
+def test_a_damaged_outbox_falls_back_on_its_copy_or_says_what_is_lost(root, damage):
+    filled(root, 3)
+    document = documents.LIVE_OUTBOX.under(root).load()
     damage(document)
-    documents.LIVE_OUTBOX.save(document)
-    assert Outbox.read().summary()[0]["waiting"] == 3
-    documents.OUTBOX.save(document)
-    assert "earlier events are lost" in str(Outbox.read().problems())
+    documents.LIVE_OUTBOX.under(root).save(document)
+    assert Outbox.read(root).summary()[0]["waiting"] == 3
+    documents.OUTBOX.under(root).save(document)
+    assert "earlier events are lost" in str(Outbox.read(root).problems())
 
 
-def tick_of(monkeypatch, run, interval):
-    config = Config(Daemon("/none", [], False), 1, False, Thresholds(retry_delay=0), interval, True, None, None, [])
-    check = checks.DaemonCheck(config)
-    monkeypatch.setattr(check, "run", run)
-    monkeypatch.setattr(checks, "registered", lambda *_: [check])
-    return tick._Tick(config, Secrets([], [], ""), triggered=False)  # noqa: SLF001
+class Probe(Job):
+    key, type = checks.DaemonCheck.key, checks.DaemonCheck.type
+
+    def __init__(self, verdict, takes=0, clock=time):
+        super().__init__(CONFIG)
+        self._verdict, self._takes, self._clock = verdict, takes, clock
+
+    def run(self, view):
+        self._clock.sleep(self._takes)
+        return Result(self._verdict)
 
 
-def test_a_tick_ends_although_one_probe_follows_the_other(monkeypatch):
-    def slow(_view):
-        time.sleep(0.05)
-        return Result(Verdict(IMPAIRED, "wedged"))
-
-    monkeypatch.setattr(tick, "_MAX_LIFE", 0.2)
-    thread = threading.Thread(target=tick_of(monkeypatch, slow, 0.01).run, daemon=True)
-    thread.start()
-    thread.join(60)
-    assert not thread.is_alive()
+def run_tick(root, *checks, chores=(), clock=time):
+    """Returns the status as it reads when the tick has ended."""
+    Tick(CONFIG, Work(checks, chores, Outbox.read(root)), root, clock, triggered=True).run()
+    return status_file.health(status_file.load(root), clock.monotonic(), clock.time())
 
 
-def test_without_room_for_a_report_no_ok_stays_and_no_boot_grace_returns(monkeypatch):
-    def full(*_, **__):
-        raise OSError(28, "No space left on device")
+def test_a_tick_ends_although_one_probe_follows_the_other(root):
+    clock = FastClock(200)
+    began = clock.monotonic()
+    run_tick(root, Probe(Verdict(IMPAIRED, "wedged"), takes=10, clock=clock), clock=clock)
+    assert clock.monotonic() - began > 60
 
-    tick_of(monkeypatch, lambda _: Result(Verdict(OK)), 5).run()
-    assert status_file.load()["details"][0]["status"] == OK
-    monkeypatch.setattr(storage, "write", full)
-    tick_of(monkeypatch, lambda _: Result(Verdict(OK)), 5)._publisher.publish({"data": {}})  # noqa: SLF001
-    assert status_file.load()["details"] == []
-    last = tick_of(monkeypatch, lambda _: Result(Verdict(IMPAIRED, "down")), 5)
-    last.run()
-    assert last._check_states.details(0)[0]["status"] == IMPAIRED  # noqa: SLF001
+
+def test_a_status_that_cannot_be_renewed_is_withdrawn_and_no_boot_grace_returns(root):
+    assert run_tick(root, Probe(Verdict(OK)))["overallStatus"] == OK
+    # A directory under the scratch file's name fails every write, as a full disk does.
+    obstacle = Path(f"{root}{paths.STATUS_FILE}.{os.getpid()}.tmp")
+    obstacle.mkdir()
+    assert run_tick(root, Probe(Verdict(OK)))["overallStatus"] == INSUFFICIENT_DATA
+    obstacle.rmdir()
+    assert run_tick(root, Probe(Verdict(IMPAIRED, "down")))["overallStatus"] == IMPAIRED
 
 
 def test_a_tick_imports_nothing_heavy():

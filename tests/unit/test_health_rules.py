@@ -1,4 +1,4 @@
-"""Thresholds, reasons, the scoreboard, the age of a report, events and metrics."""
+"""Thresholds, reasons, the checks' states, the age of a status, events and metrics."""
 
 import pytest
 from hypothesis import given, seed
@@ -14,6 +14,7 @@ from _mps.health.jobs import Result
 from _mps.health.status import IMPAIRED, INITIALIZING, INSUFFICIENT_DATA, OK, Verdict, tidy, worst
 from _mps.health.thresholds import Tracker
 from _mps.notify import events, metrics
+from unit.clocks import StillClock
 
 CONFIG = Config(Daemon("/run/pipes", [], False), 1, False, Thresholds(), 5.0, True, None, None, [])
 VERDICTS = {"+": Verdict(OK), "-": Verdict(IMPAIRED, "down"), "?": Verdict(INSUFFICIENT_DATA, "busy")}
@@ -90,11 +91,11 @@ def test_the_worst_status(statuses, expected):
     ],
 )
 def test_the_gate_probes_until_it_has_a_verdict(history, successes, retries, expected):
-    signs, pauses = iter(history), []
+    signs, clock = iter(history), StillClock()
     thresholds = Thresholds(success_threshold=successes)
-    verdict, probes = gate.confirm(lambda: VERDICTS[next(signs)], thresholds, retries, lambda: 0, pauses.append)
+    verdict, probes = gate.confirm(lambda: VERDICTS[next(signs)], thresholds, retries, clock)
     assert (verdict.status, bool(verdict.reason)) == (expected, expected != OK)
-    assert (len(probes), pauses) == (len(history), [2] * (len(history) - 1))
+    assert (len(probes), clock.sleeps) == (len(history), [2] * (len(history) - 1))
 
 
 def test_negative_retries_are_refused():
@@ -142,7 +143,7 @@ def test_after_a_gap_only_a_failure_is_remembered(sign, after_gap):
 
 @seed(5)
 @given(st.floats(0, 1e6), st.floats(1e6, 4e9))
-def test_a_report_ages_whatever_the_wall_clock_does(now, wall):
+def test_a_status_ages_whatever_the_wall_clock_does(now, wall):
     published = {"details": [{"type": "A", "status": OK}], "expires": {"A": 30.0}, "findings": []}
     assert status_file.health(published, now, wall)["overallStatus"] == (OK if now < 30 else INSUFFICIENT_DATA)
 

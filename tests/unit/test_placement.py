@@ -5,9 +5,8 @@ import random
 
 import pytest
 
-from _mps.ledger.packing import exact, repacking
 from _mps.ledger.packing.layout import Room
-from _mps.ledger.placement import Demand, place
+from _mps.ledger.placement import Demand, Effort, place
 
 
 def room(gpu, mib=10, **changes):
@@ -172,12 +171,10 @@ def test_agrees_with_brute_force(seed):
         check_against_brute_force(*small_host(seed + offset))
 
 
-def test_repacking_alone_breaks_no_rule(monkeypatch):
-    monkeypatch.setattr(exact, "_BRANCH_STEPS", 0)
-    monkeypatch.setattr(repacking, "_REPACK_STEPS", 1000)
+def test_repacking_alone_breaks_no_rule():
     for seed in range(300):
         demands, rooms = small_host(seed)
-        assert valid(demands, rooms, place(demands, rooms).gpus)
+        assert valid(demands, rooms, place(demands, rooms, Effort(exact=0, repacking=1000)).gpus)
 
 
 @pytest.mark.parametrize(
@@ -216,11 +213,9 @@ def test_more_containers_than_python_has_frames():
     assert not place([mps(f"c{n}", 1) for n in range(1100)], rooms).unplaced
 
 
-def test_giving_up_is_admitted(monkeypatch):
-    monkeypatch.setattr(exact, "_BRANCH_STEPS", 100)
-    monkeypatch.setattr(repacking, "_REPACK_STEPS", 100)
+def test_giving_up_is_admitted():
     demands, rooms = planted(3, 16, 5)
-    result = place(fresh(demands), rooms)
+    result = place(fresh(demands), rooms, Effort(exact=100, repacking=100))
     assert result.unplaced
     assert not result.exhaustive
     assert valid(demands, rooms, result.gpus)

@@ -12,7 +12,7 @@ from _mps.deploy.entry import parse_all
 from _mps.errors import MpsError
 from _mps.ledger import holders
 from _mps.ledger.accounts import Holding, Usage
-from _mps.ledger.placement import Placement
+from _mps.ledger.placement import Effort
 from _mps.ledger.share import DEDICATED, NVIDIA_MPS, Share
 
 GPUS = [Gpu(n, f"GPU-{n}", "L4", n, 1000, False, False, 0, []) for n in range(2)]
@@ -120,15 +120,13 @@ def test_the_limit_on_clients_counts_processes():
         allocation.allocate(entries(shared(processes=4)), {}, crowd, [], CAPACITY)
 
 
-def test_only_a_search_that_gave_up_says_that_a_fit_may_exist(monkeypatch):
+def test_only_a_search_that_gave_up_says_that_a_fit_may_exist():
     wanted = entries(shared(600), shared(600), shared(600))
     with pytest.raises(MpsError, match=r"^app\d needs 600 MiB, but the roomiest GPU has 400 MiB left"):
         allocation.allocate(wanted, {}, [], [], CAPACITY)
 
-    gave_up = Placement({"app0": ("GPU-0",), "app1": ("GPU-1",)}, ("app2",), exhaustive=False)
-    monkeypatch.setattr(allocation, "place", lambda demands, rooms: gave_up)
-    with pytest.raises(MpsError, match=r"gave up, though one may exist.* app2 needs 600 MiB"):
-        allocation.allocate(wanted, {}, [], [], CAPACITY)
+    with pytest.raises(MpsError, match=r"gave up, though one may exist.* app\d needs 600 MiB"):
+        allocation.allocate(wanted, {}, [], [], CAPACITY._replace(effort=Effort(exact=0, repacking=0)))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ argument_specs:
     short_description: Run the NVIDIA MPS daemon and its health reporter
     description:
       - Checks that the host can run MPS, installs C(nvidia-mps.service), C(mps-health.service), C(mps-health.timer)
-        and the command C(mps-health), and waits for a report that says OK.
+        and the command C(mps-health), and waits for a status that says OK.
       - A host without an NVIDIA GPU is skipped. One that does not come up healthy goes back to its last configuration.
       - It needs root. It sets C(mps_host_result), with the lists C(actions) and C(pending).
     author: The gpushare.mps contributors

@@ -21,7 +21,7 @@ _DISPLAY_CONTROLLER = "0x03"
 
 
 class GpuProcess(NamedTuple):
-    """One that only draws, as a display server does, holds memory but is no business of MPS."""
+    """A process on a GPU. One that only draws, as a display server does, holds memory but is no business of MPS."""
 
     pid: int
     used_mib: int
@@ -43,7 +43,7 @@ class Gpu(NamedTuple):
 
 
 class Inventory(NamedTuple):
-    """`error` says why NVML gave no answer. `on_bus` counts NVIDIA's GPUs on the PCI bus, driver or not."""
+    """The driver and its GPUs. `error` says why NVML gave no answer, and `on_bus` counts the GPUs on the PCI bus."""
 
     driver: str | None
     gpus: list[Gpu]
@@ -69,7 +69,7 @@ def read(pynvml_directory: str | None = None, timeout: float = TIMEOUT) -> Inven
 
 
 def has_gpu(pynvml_directory: str | None) -> bool:
-    """Spares NVML where the bus already shows one."""
+    """Whether the host has an NVIDIA GPU. NVML is asked only if the PCI bus shows none."""
     return count_on_bus() > 0 or read(pynvml_directory).has_gpu
 
 

@@ -30,13 +30,13 @@ class Finished(NamedTuple):
 
 
 def find(name: str) -> str | None:
-    """Searches the same directories for every caller, so that a module and a unit agree on what is installed."""
+    """The path of a program, or None. Every caller searches the same directories, so a module and a unit agree."""
     candidates = (f"{directory}/{name}" for directory in SYSTEM_PATH.split(":"))
     return next((path for path in candidates if os.access(path, os.X_OK)), None)
 
 
 def run(argv: Sequence[str], timeout: float, stdin: str = "", env: Mapping[str, str] | None = None) -> Finished:
-    """Standard output and error come back as one. Raises OSError if the program cannot be started."""
+    """Runs a program, and returns its standard output and error as one. Raises OSError if it cannot be started."""
     with open(os.memfd_create("stdin"), "w+b") as source:
         source.write(stdin.encode())
         source.seek(0)
@@ -62,7 +62,7 @@ def run(argv: Sequence[str], timeout: float, stdin: str = "", env: Mapping[str, 
 
 
 def _collect(child: subprocess.Popen[bytes], deadline: float) -> Finished:
-    """Unlike communicate(), this bounds the output, and does not wait for what the program left in the background."""
+    """Reads the output until the program exits. Unlike communicate(), it has a bound and waits for no grandchild."""
     output = bytearray()
     with cast(BinaryIO, child.stdout) as pipe:
         while True:

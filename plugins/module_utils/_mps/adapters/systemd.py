@@ -17,7 +17,7 @@ def show(*units: str, timeout: float = _JOB_TIMEOUT) -> list[dict[str, str]]:
 
 
 def flags_every_unit() -> bool:
-    """From systemd 255, after any unit is enabled without a reload, all ask for one, even those with no file."""
+    """Whether all units ask for a reload. From systemd 255 they do once any unit was enabled without one."""
     return show("init.scope")[0]["NeedDaemonReload"] == "yes"
 
 

@@ -11,7 +11,7 @@ from ..errors import MpsError
 from ..ledger import accounts
 from ..ledger.accounts import Account, Holding, Lease, Usage
 from ..ledger.packing.layout import Room
-from ..ledger.placement import Demand, Placement, place
+from ..ledger.placement import USUAL_EFFORT, Demand, Effort, Placement, place
 from ..ledger.share import DEDICATED, NVIDIA_MPS, Share
 from .entry import ALL_GPUS, Entry
 
@@ -29,6 +29,7 @@ class Capacity(NamedTuple):
     served: Sequence[str]
     exclusive_mode: bool
     outsiders: Sequence[Usage]
+    effort: Effort = USUAL_EFFORT
 
     def accounts(self, holdings: Sequence[Holding]) -> list[Account]:
         return accounts.accounts(self.inventory.gpus, holdings, self.outsiders)
@@ -108,7 +109,8 @@ def _place(
 ) -> dict[str, Share]:
     def attempt(fixed: Mapping[str, Share]) -> tuple[dict[str, Share], Placement]:
         rooms = [capacity.room(account) for account in capacity.accounts([*holdings, *_held(fixed)])]
-        placed = place([_demand(wish, pins[name]) for name, wish in wishes.items() if name not in fixed], rooms)
+        demands = [_demand(wish, pins[name]) for name, wish in wishes.items() if name not in fixed]
+        placed = place(demands, rooms, capacity.effort)
         return {**fixed, **{name: wishes[name]._replace(gpus=gpus) for name, gpus in placed.gpus.items()}}, placed
 
     # What asks for no new room stays, even if someone else has crowded its GPU since. It moves as a last resort.

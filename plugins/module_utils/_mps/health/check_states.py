@@ -27,7 +27,7 @@ TIMER_PERIOD = 5.0
 
 
 class CheckState(NamedTuple):
-    """Times are monotonic, but for `updated`. `fault` is the last deep failure since the last success."""
+    """One check's state. Times are monotonic, but for `updated`. `fault` is the last deep failure since a success."""
 
     tracker: Tracker = Tracker()
     started: float = 0.0
@@ -58,7 +58,7 @@ class CheckStates:
         return {"born": self._born, "changes": self._changes, "standings": self.states}
 
     def record(self, check: Job, result: Result, times: tuple[float, float, float], *, planned: bool) -> None:
-        """`times` are when the run started and ended, and the wall clock at its end."""
+        """Takes in a run's result and plans the next. `times` are its start, its end and the wall clock at its end."""
         started, now, wall = times
         config = self._config
         state = self.states[check.key]._replace(started=started)
@@ -85,7 +85,7 @@ class CheckStates:
         self.states[check.key] = state._replace(due=started + pause)
 
     def keeps_its_time(self, check: Job) -> bool:
-        """Running an unconfirmed failure early would let one bounce supply all three."""
+        """Whether the check must not run early. That would let one bounce supply all the failures of a streak."""
         tracker = self.states[check.key].tracker
         return tracker.failures > 0 and tracker.is_unconfirmed(self._config.thresholds)
 
@@ -125,7 +125,7 @@ class CheckStates:
 
 
 def _fault(held: str | None, verdict: Verdict, *, deep: bool) -> str | None:
-    """A run that fails before it can look inside has not seen the fault go."""
+    """The deep fault that holds after this verdict. A run that fails before it can look inside has not seen it go."""
     if verdict.status == OK:
         return None
     return tidy(verdict.reason) if deep and verdict.status == IMPAIRED else held

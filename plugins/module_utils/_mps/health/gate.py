@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ..clock import Clock
 from ..config import Config, Thresholds
 from ..errors import MpsError
 from . import status_file
@@ -23,6 +24,7 @@ class Outcome(NamedTuple):
 def decide(
     config: Config | None, thresholds: Thresholds, retries: int | None = None, directory: str | None = None
 ) -> Outcome:
+    """Judges the rolled-out daemon, or the one in `directory`. Only the first gets the reporter's deeper faults."""
     if config and (directory is None or os.path.realpath(directory) == os.path.realpath(config.daemon.pipe_directory)):
         if config.maintenance:
             return Outcome(Verdict(INITIALIZING, status_file.MAINTENANCE), [])
@@ -32,12 +34,9 @@ def decide(
 
 
 def confirm(
-    observe: Callable[[], Verdict],
-    thresholds: Thresholds,
-    retries: int | None,
-    clock: Callable[[], float] = time.monotonic,
-    sleep: Callable[[float], None] = time.sleep,
+    observe: Callable[[], Verdict], thresholds: Thresholds, retries: int | None, clock: Clock = time
 ) -> Outcome:
+    """Calls `observe` until the thresholds give a verdict, or the retries are used up."""
     if retries is None:
         retries = thresholds.failure_threshold + thresholds.success_threshold - 2
     elif retries < 0:
@@ -45,17 +44,17 @@ def confirm(
     tracker = Tracker()
     probes: list[dict[str, Any]] = []
     while True:
-        started = clock()
+        started = clock.monotonic()
         verdict = observe()
         tracker = tracker.observe(verdict, thresholds)
         reason = {"reason": verdict.reason} if verdict.reason else {}
-        probes.append({"ok": verdict.status == OK, "seconds": round(clock() - started, 3), **reason})
+        probes.append({"ok": verdict.status == OK, "seconds": round(clock.monotonic() - started, 3), **reason})
         if tracker.status in {OK, IMPAIRED}:
             return Outcome(Verdict(tracker.status, tracker.reason), probes)
         if len(probes) > retries:
             short = f"{len(probes)} probe(s) were too few for a verdict; raise retries"
             return Outcome(Verdict(INSUFFICIENT_DATA, verdict.reason or short), probes)
-        sleep(max(0, started + thresholds.retry_delay - clock()))
+        clock.sleep(max(0, started + thresholds.retry_delay - clock.monotonic()))
 
 
 def _with_deeper_fault(verdict: Verdict) -> Verdict:

@@ -19,7 +19,7 @@ class View(NamedTuple):
 
 
 class Result(NamedTuple):
-    """No verdict means that nothing was learnt. A `deep` failure is one that a probe cannot see."""
+    """What a run found. No verdict means that nothing was learnt. A `deep` failure is one that a probe cannot see."""
 
     verdict: Verdict | None = None
     data: Data | None = None
@@ -27,7 +27,7 @@ class Result(NamedTuple):
 
 
 class Job:
-    """Each job runs in a thread of its own, so one that hangs delays no other."""
+    """A piece of work that a tick runs. Each has a thread of its own, so one that hangs delays no other."""
 
     key: str
     type: str | None = None

@@ -6,13 +6,20 @@ import os
 import stat
 import time
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from .. import paths
 from ..adapters import control
+from ..clock import Clock
 from .status import IMPAIRED, INSUFFICIENT_DATA, OK, Verdict, tidy
 
 CUDA_DEFAULT_DIRECTORY = "/tmp/nvidia-mps"  # noqa: S108
+
+
+class Control(Protocol):
+    """The part of adapters.control that a probe uses."""
+
+    def ping(self, directory: str, timeout: float, since: float | None = None) -> list[str]: ...
 
 
 class Pipes(NamedTuple):
@@ -31,10 +38,10 @@ class Pipes(NamedTuple):
         return cls(directory, directory)
 
 
-def probe(pipes: Pipes, timeout: float) -> Verdict:
-    """INSUFFICIENT_DATA means that other callers kept the daemon busy, which is no failure."""
+def probe(pipes: Pipes, timeout: float, daemon: Control = control, clock: Clock = time) -> Verdict:
+    """Asks the daemon once. INSUFFICIENT_DATA means that other callers kept it busy, which is no failure."""
     try:
-        stray = _ask_as_client(pipes, timeout)
+        stray = _ask_as_client(pipes, timeout, daemon, clock)
     except control.ControlError as error:
         return verdict_for(error)
     if stray:
@@ -47,23 +54,23 @@ def verdict_for(error: control.ControlError) -> Verdict:
     return Verdict(status, tidy(f"mps control daemon probe {error}"))
 
 
-def _ask_as_client(pipes: Pipes, timeout: float) -> list[str] | None:
+def _ask_as_client(pipes: Pipes, timeout: float, daemon: Control, clock: Clock) -> list[str] | None:
     """What the daemon says besides its answer, or None if it runs but clients cannot reach it."""
-    started = time.monotonic()
+    started = clock.monotonic()
     with suppress(control.AbsentError):
-        return control.ping(pipes.clients, timeout)
+        return daemon.ping(pipes.clients, timeout)
     # Root has a socket of its own. An answer there tells a dead daemon from one that clients cannot reach.
-    control.ping(pipes.daemon, timeout, started)
+    daemon.ping(pipes.daemon, timeout, started)
     # A daemon that is starting answers a moment before its unit opens it to clients.
-    while not os.path.isdir(pipes.clients) and time.monotonic() < started + timeout / 2:
-        time.sleep(0.02)
+    while not os.path.isdir(pipes.clients) and clock.monotonic() < started + timeout / 2:
+        clock.sleep(0.02)
     with suppress(control.AbsentError):
-        return control.ping(pipes.clients, timeout, started)
+        return daemon.ping(pipes.clients, timeout, started)
     return None
 
 
 def _is_one_socket(pipes: Pipes) -> bool:
-    """The server finds the daemon through its own directory, so both names must lead to the live socket."""
+    """Whether the clients' name and the daemon's own, which its servers use, lead to one socket that all may use."""
     try:
         own, clients = os.stat(f"{pipes.daemon}/control"), os.stat(f"{pipes.clients}/control")
         directory = os.stat(pipes.clients)

@@ -40,9 +40,10 @@ def refresh_ledger() -> None:
             time.sleep(0.02)
 
 
-def take_trigger() -> bool:
+def take_trigger(root: str = "") -> bool:
+    """Whether someone has asked for a round of checks since the last call."""
     try:
-        os.unlink(paths.TRIGGER)
+        os.unlink(root + paths.TRIGGER)
     except FileNotFoundError:
         return False
     return True
@@ -50,7 +51,7 @@ def take_trigger() -> bool:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Planned work pages nobody: meanwhile a new failure reads INITIALIZING."""
+    """Marks the block as planned work, which pages nobody: meanwhile a new failure reads INITIALIZING."""
     documents.QUIET.save({"until": time.monotonic() + _QUIET_SECONDS})
     try:
         yield
@@ -58,7 +59,7 @@ def quiet() -> Iterator[None]:
         storage.discard(paths.QUIET)
 
 
-def is_quiet() -> bool:
+def is_quiet(root: str = "") -> bool:
     with suppress(MpsError, TypeError):
-        return bool(0 < documents.QUIET.recall().get("until", 0) - time.monotonic() <= _QUIET_SECONDS)
+        return bool(0 < documents.QUIET.under(root).recall().get("until", 0) - time.monotonic() <= _QUIET_SECONDS)
     return False

@@ -1,4 +1,4 @@
-"""Reads what the reporter last published. Any user may, and an old report never reads OK."""
+"""Reads the status that the reporter last published. Any user may, and an old status never reads OK."""
 
 from __future__ import annotations
 
@@ -15,24 +15,24 @@ SILENT = f"the health reporter has no recent result; look at systemctl status {p
 _SHAPE = {"details": list, "expires": dict, "findings": list, "gpus": list, "sinks": list, "problems": list}
 
 
-def load() -> storage.Content:
-    """A report that is missing, damaged or from a later release holds no result."""
+def load(root: str = "") -> storage.Content:
+    """What was published. A file that is missing, damaged or from a later release reads as one with no result."""
     try:
-        report = documents.STATUS_FILE.recall()
-        if all(isinstance(report[key], kind) for key, kind in _SHAPE.items()) and all(
-            detail["status"] in WORST_FIRST and isinstance(report["expires"][detail["type"]], float)
-            for detail in report["details"]
+        published = documents.STATUS_FILE.under(root).recall()
+        if all(isinstance(published[key], kind) for key, kind in _SHAPE.items()) and all(
+            detail["status"] in WORST_FIRST and isinstance(published["expires"][detail["type"]], float)
+            for detail in published["details"]
         ):
-            return report
+            return published
     except (MpsError, OSError, KeyError, TypeError):
         pass
     return {key: kind() for key, kind in _SHAPE.items()}
 
 
-def withdraw() -> None:
-    """Empties the report, which needs no room. Removing it would earn the next tick the grace of a fresh boot."""
-    storage.make_directory(paths.RUN)
-    with open(paths.STATUS_FILE, "wb"):
+def withdraw(root: str = "") -> None:
+    """Empties the file, which needs no room. Removing it would earn the next tick the grace of a fresh boot."""
+    storage.make_directory(root + paths.RUN)
+    with open(root + paths.STATUS_FILE, "wb"):
         pass
 
 
@@ -41,27 +41,27 @@ def timestamp(seconds: float) -> str:
 
 
 def document(details: list[dict[str, Any]], findings: list[dict[str, Any]]) -> dict[str, Any]:
-    """ECS's healthStatus."""
+    """Puts checks and findings in the shape of ECS's healthStatus."""
     status = {"overallStatus": worst(detail["status"] for detail in details), "details": details}
     return {**status, "findings": findings} if findings else status
 
 
-def health(report: storage.Content, now: float, wall: float) -> dict[str, Any]:
-    """Age is measured on the monotonic clock `now`, so that a jump of the wall clock cannot revive a report."""
+def health(published: storage.Content, now: float, wall: float) -> dict[str, Any]:
+    """The status as it reads at the monotonic time `now`, so that a jump of the wall clock cannot revive an old one."""
 
     def current(detail: dict[str, Any]) -> dict[str, Any]:
-        overdue = now - report["expires"].get(detail["type"], now)
+        overdue = now - published["expires"].get(detail["type"], now)
         if overdue < 0:
             return detail
         since = timestamp(wall - overdue)
         return {**detail, "status": INSUFFICIENT_DATA, "statusReason": SILENT, "lastStatusChange": since}
 
-    details = report["details"] or [{"type": ACCELERATED_COMPUTE, "lastUpdated": timestamp(wall)}]
-    return document([current(detail) for detail in details], report["findings"])
+    details = published["details"] or [{"type": ACCELERATED_COMPUTE, "lastUpdated": timestamp(wall)}]
+    return document([current(detail) for detail in details], published["findings"])
 
 
-def health_now(report: storage.Content) -> dict[str, Any]:
-    return health(report, time.monotonic(), time.time())
+def health_now(published: storage.Content) -> dict[str, Any]:
+    return health(published, time.monotonic(), time.time())
 
 
 def summary(status: dict[str, Any]) -> str:

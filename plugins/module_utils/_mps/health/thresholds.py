@@ -17,7 +17,7 @@ class Tracker(NamedTuple):
     successes: int = 0
 
     def observe(self, verdict: Verdict, thresholds: Thresholds, *, quiet: bool = False) -> Tracker:
-        """While quiet, as at boot or in a planned restart, a new failure reads INITIALIZING."""
+        """Counts one verdict. While quiet, as at boot or in a planned restart, a new failure reads INITIALIZING."""
         if verdict.status == OK:
             counted = self._replace(failures=0, successes=self.successes + 1)
             confirmed = counted.successes >= thresholds.success_threshold

@@ -161,7 +161,7 @@ def _daemon_is_active() -> bool:
 
 
 def _await_health(current: Config) -> None:
-    """Returns on a report that says OK, and that was made wholly after this call began."""
+    """Waits for a status that says OK and was made wholly after this call began, or fails with the reasons."""
     asked = time.monotonic()
     thresholds = current.thresholds
     deadline = asked + _HEALTH_PATIENCE + thresholds.success_threshold * thresholds.retry_delay

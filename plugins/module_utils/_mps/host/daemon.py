@@ -57,7 +57,7 @@ def run() -> None:
 
 
 def await_answer() -> None:
-    """The unit counts as started when this returns. systemd keeps the time."""
+    """Waits for the daemon to answer, and opens it to clients. The unit then counts as started."""
     directory = config.require().daemon.pipe_directory
     while _is_alive(os.environ.get("MAINPID")):
         with suppress(control.ControlError):
@@ -84,6 +84,6 @@ def _is_alive(pid: str | None) -> bool:
 
 
 def serves_several_users(binary: str) -> bool:
-    """A binary that does not know the flag acts as a client. One that does stops at the impossible directory."""
+    """Whether the binary knows -multiuser-server. One that does not acts as a client, and finds no daemon."""
     env = {"CUDA_MPS_PIPE_DIRECTORY": f"{os.devnull}/none", "CUDA_MPS_LOG_DIRECTORY": paths.RUN}
     return control.NO_DAEMON not in process.run([binary, "-f", _MULTIUSER], _STEP_TIMEOUT, env=env).output

@@ -23,7 +23,7 @@ def provide(timeout: float) -> None:
 
 
 def _link(name: str) -> None:
-    """runc 1.1.3 to 1.1.6 tells systemd only of devices that have this link, and a reload takes the others away."""
+    """Links a device under /dev/char. With runc 1.1.3 to 1.1.6, a reload takes devices without that link away."""
     node = os.lstat(f"/dev/{name}")
     link = f"/dev/char/{os.major(node.st_rdev)}:{os.minor(node.st_rdev)}"
     if stat.S_ISCHR(node.st_mode) and not os.path.exists(link):

@@ -30,7 +30,7 @@ main()
 
 
 class File(NamedTuple):
-    """A symbolic link has no mode, and its target as content."""
+    """A file or a symbolic link. A link has no mode, and its target as content."""
 
     content: bytes
     mode: int | None = 0o644
@@ -41,7 +41,7 @@ Files = Mapping[str, "File | None"]
 
 
 def wanted(config: Config, secrets: Secrets, units: Mapping[str, str]) -> Files:
-    """In the order of writing. The configuration marks a host as ours, and the links enable the units."""
+    """The files that the host should have, in the order of writing. None stands for one that it should not have."""
 
     def enabled(unit: str) -> File:
         # What `systemctl enable` makes, without its daemon-reload.
@@ -62,7 +62,7 @@ def of_config(config: Config) -> File:
 
 
 def closed_directories(pipe_directory: str) -> list[str]:
-    """Root notices nothing, but other users would not find the status, and their CUDA would go around the daemon."""
+    """Our directories that have another mode or owner. Root would not notice, but other users would be shut out."""
     own = (paths.ETC, paths.LIB, paths.STATE, paths.RUN, pipe_directory, paths.CLIENTS)
     return [path for path in own if os.path.isdir(path) and not is_roots(path, _OPEN)]
 
@@ -104,7 +104,7 @@ def write(files: Files) -> None:
 
 
 def diff(files: Files) -> list[dict[str, str]]:
-    """In the form of Ansible's --diff."""
+    """How these files differ from the host's, in the form of Ansible's --diff."""
 
     def show(path: str, file: File | None, age: str) -> str:
         if file is None:

@@ -22,7 +22,7 @@ _SELINUX_CONTEXT = b"system_u:object_r:container_file_t:s0"
 
 
 def refuse_unfit(directory: str, *, in_use: bool) -> None:
-    """One that is in use may hold anything, since a later driver may add files of its own."""
+    """Raises if the daemon cannot have this directory. One in use may hold anything, since drivers add files."""
     if owner := foreign_daemon(directory):
         raise MpsError(
             f"An MPS daemon that is not ours already runs on {directory}: {owner}. "
@@ -57,7 +57,7 @@ def foreign_daemon(directory: str) -> str | None:
 
 
 def prepare(directory: str) -> None:
-    """Left to the daemon, the directory would be writable by all."""
+    """Makes the directory. Left to the daemon, it would be writable by all."""
     storage.make_directory(directory)
     files.open_up([directory])
 
@@ -68,7 +68,7 @@ def open_to_clients(directory: str) -> None:
 
 
 def renew_links(directory: str) -> None:
-    """Running containers hold the directory of the links, so it stays, and only the links are renewed."""
+    """Links the daemon's sockets into the clients' directory. That stays in place, since containers hold it."""
     prepare(f"{directory}/{_CLIENTS}")
     allow_containers(f"{directory}/{_CLIENTS}")
     for name in _FOR_CLIENTS:
@@ -101,7 +101,7 @@ def allow_containers(path: str) -> None:
 
 
 def remove(directory: str) -> None:
-    """Only what is the daemon's."""
+    """Removes the daemon's files, and the directory if nothing else is in it."""
     if foreign_daemon(directory):
         return
     for parent in (f"{directory}/{_CLIENTS}", directory):

@@ -29,7 +29,7 @@ class Payload(NamedTuple):
 
 
 class Work(NamedTuple):
-    """`config` is the one to store. `restart` lists the reasons for one that goes ahead.
+    """What a rollout has to do. `config` is the one to store, and `restart` lists the reasons to restart now.
 
     `reload_due` says that systemd has an old unit, and `reload` that this rollout may have it read the new one.
     """
@@ -56,7 +56,7 @@ class Work(NamedTuple):
 
 
 def stored_config() -> Config | None:
-    """A damaged one is what a rollout mends."""
+    """The stored configuration, or None if it is missing or damaged, which a rollout mends."""
     try:
         return config.load()
     except storage.DamagedError:
@@ -64,7 +64,7 @@ def stored_config() -> Config | None:
 
 
 def make_plan(settings: Settings, payload: Payload) -> Work | None:
-    """None for a host without a GPU."""
+    """The work on this host, or None if it has no GPU. Raises if the host cannot take these settings."""
     previous = stored_config()
     new_release = not release.is_installed(payload.release_digest)
     # The bindings on the host are trusted only as part of an intact release.
@@ -147,7 +147,7 @@ class _Host(NamedTuple):
         return self.units[paths.DAEMON_UNIT]["ActiveState"] not in {"inactive", "failed"}
 
     def decide_reload(self, rewritten: files.Files) -> tuple[bool, list[str]]:
-        """systemd reads a new unit by itself. Only one that it already knows needs a reload."""
+        """Whether to reload systemd now, and what stays pending. Only a unit that systemd knows needs a reload."""
         known = {name: unit for name, unit in self.units.items() if unit["LoadState"] != "not-found"}
         stale = any(f"{paths.UNITS}/{name}" in rewritten for name in known)
         if not stale and any(unit["NeedDaemonReload"] == "yes" for unit in known.values()):

@@ -38,7 +38,7 @@ def is_installed(wanted_digest: str) -> bool:
 
 
 def unpack(sources: Sources) -> str:
-    """Returns the new directory's name, for the link."""
+    """Writes the sources into a new directory, and returns its name for the link."""
     storage.make_directory(paths.LIB)
     directory = tempfile.mkdtemp(prefix="release-", dir=paths.LIB)
     files.open_up([directory])

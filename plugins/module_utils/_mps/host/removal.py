@@ -59,7 +59,7 @@ def _refuse_or_list(settings: Settings) -> list[Container]:
 
 
 def _pipe_directories() -> set[str]:
-    """The daemon's own record counts too, since the configuration may be damaged or ahead of it."""
+    """Where a daemon of ours may run. Its own record counts too, since the configuration may be damaged or newer."""
     return {record.daemon.pipe_directory for record in (stored_config(), launch.load()) if record}
 
 

@@ -40,7 +40,7 @@ _READ_ONLY = ("/usr/", "/etc/", "/boot/", "/efi/", "/home/", "/root/", "/run/use
 
 
 class Settings(NamedTuple):
-    """`config.daemon.gpus` holds indexes and UUIDs as the user wrote them, and is empty for all GPUs."""
+    """The role's variables. `config.daemon.gpus` holds indexes and UUIDs as written, and is empty for all GPUs."""
 
     state: str
     allow_disruption: bool
@@ -56,7 +56,7 @@ def salt_of_host() -> str:
 
 
 def parse(variables: Mapping[str, Any], salt: str = "") -> Settings:
-    """The names lack their prefix mps_host_."""
+    """Reads and checks the variables, whose names lack their prefix mps_host_."""
     read = values.Variables(variables, "mps_host_").read
     state = read("state", values.choice, "present", _STATES)
     health = {name: variables.get(f"health_{name}") for name in Thresholds._fields}
@@ -81,7 +81,7 @@ def parse(variables: Mapping[str, Any], salt: str = "") -> Settings:
 
 
 def _half_of_memory() -> int:
-    """As the host's own /dev/shm. Rounded, since the total differs a little from boot to boot."""
+    """The default size of /dev/shm in MiB. It is rounded, since the total differs a little from boot to boot."""
     return max(256, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 29 << 8)
 
 

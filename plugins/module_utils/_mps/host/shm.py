@@ -20,7 +20,7 @@ def size_mib() -> int | None:
 
 
 def provide(mib: int) -> None:
-    """It is resized in place, since a new one would cut running containers off from the daemon."""
+    """Mounts the tmpfs, or resizes it in place, since a new one would cut running containers off from the daemon."""
     if size_mib() is None:
         storage.make_directory(paths.SHM)
         _run("mount", "-t", "tmpfs", "-o", f"size={mib}m,mode=1777,nosuid,nodev,noexec", "gpushare-mps", paths.SHM)

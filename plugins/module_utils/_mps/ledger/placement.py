@@ -32,7 +32,17 @@ class Placement(NamedTuple):
     exhaustive: bool  # False when the search gave up at its bound, so a fit may exist.
 
 
-def place(demands: Sequence[Demand], rooms: Sequence[Room]) -> Placement:
+class Effort(NamedTuple):
+    """The bound of each search. Steps and not seconds, so that a slow host plans the same as a fast one."""
+
+    exact: int
+    repacking: int
+
+
+USUAL_EFFORT = Effort(exact=100_000, repacking=2_500_000)
+
+
+def place(demands: Sequence[Demand], rooms: Sequence[Room], effort: Effort = USUAL_EFFORT) -> Placement:
     """Fit every demand; among fits move the fewest, then leave the most GPUs idle, then spare the served ones.
 
     Without a full fit, demands keep their current GPUs where they can, and the others get what is left.
@@ -48,8 +58,8 @@ def place(demands: Sequence[Demand], rooms: Sequence[Room]) -> Placement:
     rooms = [room._replace(free_mib=room.free_mib // unit) for room in rooms]
 
     search = BranchAndBound(pieces, rooms)
-    settled = search.solve()
-    layout = search.best if settled else repack(search.best or greedy(pieces, rooms), search.floor)
+    settled = search.solve(effort.exact)
+    layout = search.best if settled else repack(search.best or greedy(pieces, rooms), search.floor, effort.repacking)
     if layout is None or not layout.complete():
         layout = greedy(pieces, rooms)
 

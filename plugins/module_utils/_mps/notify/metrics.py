@@ -1,4 +1,4 @@
-"""The report in Prometheus's text format, for node_exporter's textfile collector. Pure rules."""
+"""The status in Prometheus's text format, for node_exporter's textfile collector. Pure rules."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 Samples = Iterable[tuple[Mapping[str, str], float]]
 
 
-def render(report: Mapping[str, Any], daemon: Mapping[str, Any], config: Config, wall: float) -> str:
+def render(published: Mapping[str, Any], daemon: Mapping[str, Any], config: Config, wall: float) -> str:
     lines = []
-    for name, meaning, samples in [*_health(report, daemon, config, wall), *_memory(report["gpus"])]:
+    for name, meaning, samples in [*_health(published, daemon, config, wall), *_memory(published["gpus"])]:
         lines += [f"# HELP {name} {meaning}", f"# TYPE {name} {'counter' if name.endswith('_total') else 'gauge'}"]
         # node_exporter drops the whole file for one repeated series, and two leases can bear one name.
         series: dict[str, float] = {}
@@ -30,25 +30,29 @@ def render(report: Mapping[str, Any], daemon: Mapping[str, Any], config: Config,
 
 
 def _health(
-    report: Mapping[str, Any], daemon: Mapping[str, Any], config: Config, wall: float
+    published: Mapping[str, Any], daemon: Mapping[str, Any], config: Config, wall: float
 ) -> Iterator[tuple[str, str, Samples]]:
-    statuses = [({"type": d["type"], "status": s}, d["status"] == s) for d in report["details"] for s in WORST_FIRST]
+    statuses = [({"type": d["type"], "status": s}, d["status"] == s) for d in published["details"] for s in WORST_FIRST]
     yield "mps_health_status", "1 for the status that a check has.", statuses
     yield "mps_health_last_tick_timestamp_seconds", "When the reporter last published.", [({}, wall)]
     yield "mps_health_interval_seconds", "The time between probes.", [({}, config.interval)]
-    failures = [({"type": kind}, count) for kind, count in report["failures"].items()]
+    failures = [({"type": kind}, count) for kind, count in published["failures"].items()]
     yield "mps_health_consecutive_failures", "A check's failures in a row.", failures
     yield "mps_maintenance", "1 while the host is in maintenance.", [({}, config.maintenance)]
     if daemon:
         yield "mps_probe_duration_seconds", "How long the last probe took.", [({}, daemon["latency"])]
     if "clients" in daemon:
         yield "mps_attached_clients", "CUDA processes attached to the daemon.", [({}, daemon["clients"])]
-    yield "mps_findings", "Faults of containers, which leave the host's status alone.", [({}, len(report["findings"]))]
-    findings = [({"container": f["container"], "kind": f["kind"]}, 1) for f in report["findings"]]
+    yield (
+        "mps_findings",
+        "Faults of containers, which leave the host's status alone.",
+        [({}, len(published["findings"]))],
+    )
+    findings = [({"container": f["container"], "kind": f["kind"]}, 1) for f in published["findings"]]
     yield "mps_container_finding", "The faults of one kind that a container has.", findings
-    waiting = [({"sink": sink["name"]}, sink["waiting"]) for sink in report["sinks"]]
+    waiting = [({"sink": sink["name"]}, sink["waiting"]) for sink in published["sinks"]]
     yield "mps_outbox_depth", "Events that wait for a sink.", waiting
-    dropped = [({"sink": sink["name"]}, sink["dropped"]) for sink in report["sinks"]]
+    dropped = [({"sink": sink["name"]}, sink["dropped"]) for sink in published["sinks"]]
     yield "mps_outbox_dropped_total", "Events that a sink will never get.", dropped
 
 

@@ -18,9 +18,10 @@ _RECENT = 100
 
 
 class Outbox:
-    """Safe to share between threads. A sink's `next` is the number of the first event that it has yet to get."""
+    """Numbers the events, and keeps each sink's `next`: the first that it has yet to get. Threads may share it."""
 
-    def __init__(self, document: storage.Content, *, changed: bool) -> None:
+    def __init__(self, document: storage.Content, root: str, *, changed: bool) -> None:
+        self._root = root
         self._lock = threading.RLock()
         self._events: list[Event] = list(document["events"])
         self._first = int(document["first"])
@@ -39,14 +40,16 @@ class Outbox:
             raise ValueError("a sink's place lies outside the events")
 
     @classmethod
-    def read(cls) -> Outbox:
+    def read(cls, root: str = "") -> Outbox:
+        """Opens the newer copy, or the other if that one is damaged."""
         for copy in (documents.LIVE_OUTBOX, documents.OUTBOX):
             with suppress(MpsError, OSError, KeyError, TypeError, ValueError, AttributeError):
-                return cls(copy.load() or {}, changed=copy != documents.LIVE_OUTBOX)
-        return cls({"events": [], "first": 0, "sinks": {}, "damaged": os.path.exists(paths.OUTBOX)}, changed=False)
+                return cls(copy.under(root).load() or {}, root, changed=copy != documents.LIVE_OUTBOX)
+        damaged = os.path.exists(root + paths.OUTBOX)
+        return cls({"events": [], "first": 0, "sinks": {}, "damaged": damaged}, root, changed=False)
 
     def serve(self, sinks: Sequence[dict[str, Any]]) -> None:
-        """A new sink starts at the end, unless it takes the place of one of its type, as when a URL is corrected."""
+        """Gives each sink its place. A new one starts at the end, or takes over from one of its type that is gone."""
         stored, self._sinks = self._sinks, {}
         gone = [place for key, place in stored.items() if all(sink["id"] != key for sink in sinks)]
         for sink in sinks:
@@ -81,7 +84,7 @@ class Outbox:
             return (number, self._events[number - self._first]) if number < self._end else None
 
     def done(self, sink: str, number: int, rejection: str | None = None) -> None:
-        """The sink has this event, or has refused it for good."""
+        """Moves the sink past this event, which it has taken, or has refused for good."""
         with self._lock:
             place = self._sinks[sink]
             place.update(next=max(place["next"], number + 1), error=None)
@@ -117,15 +120,15 @@ class Outbox:
             self._changed = False
             document = {"events": self._events, "first": self._first, "sinks": self._sinks, "damaged": self._damaged}
             try:
-                documents.OUTBOX.save(document)
+                documents.OUTBOX.under(self._root).save(document)
                 self._disk_error = None
             except OSError as error:
                 self._disk_error = f"{paths.OUTBOX} cannot be written ({error.strerror}), so a reboot would lose events"
             try:
-                documents.LIVE_OUTBOX.save({**document, "disk_error": self._disk_error})
+                documents.LIVE_OUTBOX.under(self._root).save({**document, "disk_error": self._disk_error})
             except OSError:
                 with suppress(OSError):
-                    storage.discard(paths.LIVE_OUTBOX)
+                    storage.discard(self._root + paths.LIVE_OUTBOX)
 
     def _trim(self) -> None:
         keep_from = max(self._first, min([self._end - _RECENT, *(place["next"] for place in self._sinks.values())]))

@@ -19,15 +19,15 @@ _PATIENCE = 45
 
 
 def request() -> list[dict[str, Any]]:
-    """Each sink's `name` and `error`."""
+    """Has the reporter send a test event, and returns each sink's `name` and `error`."""
     asked = time.monotonic()
     storage.write(_REQUEST, b"")
     try:
         signals.wake()
         while time.monotonic() < asked + _PATIENCE:
-            trial = status_file.load().get("trial", {})
-            if trial.get("at", 0) >= asked:
-                return list(trial["results"])
+            outcome = status_file.load().get(SinkTest.key, {})
+            if outcome.get("at", 0) >= asked:
+                return list(outcome["results"])
             time.sleep(0.1)
     finally:
         storage.discard(_REQUEST)
@@ -35,8 +35,9 @@ def request() -> list[dict[str, Any]]:
 
 
 class SinkTest(Job):
-    """The event goes past the outbox: it waits behind no other, and is not tried again."""
+    """Sends the test event to every sink. It goes past the outbox: it waits behind no other, and is sent once."""
 
+    # The name under which the status file stores the results.
     key = "trial"
 
     def __init__(self, config: Config, sinks: Sequence[dict[str, Any]]) -> None:

@@ -1,9 +1,8 @@
-"""Makes the reporter's state known: as the report, as an event when it has changed, and as metrics."""
+"""Makes the reporter's state known: as the status file, as an event when it has changed, and as metrics."""
 
 from __future__ import annotations
 
 import sys
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -19,15 +18,16 @@ from ..notify.sink_test import SinkTest
 
 
 class Publisher:
-    def __init__(self, config: Config, check_states: CheckStates, outbox: Outbox) -> None:
+    def __init__(self, config: Config, check_states: CheckStates, outbox: Outbox, root: str) -> None:
+        self._root = root
         self._config = config
         self._check_states = check_states
         self._outbox = outbox
         self._metrics_error: str | None = None
 
-    def publish(self, memory: dict[str, Any]) -> None:
-        wall = time.time()
-        audit, daemon, trial = (memory["data"].get(job.key, {}) for job in (Audit, DaemonCheck, SinkTest))
+    def publish(self, memory: dict[str, Any], wall: float) -> None:
+        """`memory` is what the next tick starts from. It is stored with the status."""
+        audit, daemon, sink_test = (memory["data"].get(job.key, {}) for job in (Audit, DaemonCheck, SinkTest))
         status = status_file.document(self._check_states.details(wall), audit.get("findings", []))
         event = events.after(self._outbox.latest(), status, self._config.instance_id, wall)
         if event:
@@ -48,12 +48,12 @@ class Publisher:
             "findings": status.get("findings", []),
             "gpus": audit.get("gpus", []),
             "sinks": self._outbox.summary(),
-            "trial": trial,
+            SinkTest.key: sink_test,
         }
         if self._config.metrics_directory:
             self._write_metrics(self._config.metrics_directory, published, daemon, wall)
         problems = [*self._outbox.problems(), audit.get("problem"), self._metrics_error]
-        _save({**published, "problems": list(filter(None, problems)), "memory": memory})
+        _save({**published, "problems": list(filter(None, problems)), "memory": memory}, self._root)
         # Last, since a disk can be slow.
         self._outbox.persist()
 
@@ -71,11 +71,11 @@ class Publisher:
                 storage.discard(path)
 
 
-def _save(document: storage.Content) -> None:
+def _save(document: storage.Content, root: str) -> None:
     try:
-        documents.STATUS_FILE.save(document)
+        documents.STATUS_FILE.under(root).save(document)
     except OSError:
-        # No room beside the old report, which must not go on saying OK. Its own room may be enough.
+        # No room beside the old status, which must not go on saying OK. Its own room may be enough.
         with suppress(OSError):
-            status_file.withdraw()
-            documents.STATUS_FILE.save(document)
+            status_file.withdraw(root)
+            documents.STATUS_FILE.under(root).save(document)

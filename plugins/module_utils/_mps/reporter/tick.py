@@ -6,9 +6,12 @@ import os
 import queue
 import threading
 import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from .. import config, documents, paths
 from ..audit.job import Audit
+from ..clock import Clock
 from ..errors import MpsError
 from ..health import checks, signals, status_file
 from ..health.check_states import BOOT_GRACE, TIMER_PERIOD, CheckStates
@@ -25,38 +28,55 @@ _MAX_LIFE = 60.0
 _TRIGGER_POLL = 0.1
 
 
+class Work(NamedTuple):
+    """What a tick runs, and where its events go. A chore is a job that is no check."""
+
+    checks: Sequence[Job]
+    chores: Sequence[Job]
+    outbox: Outbox
+
+
 def tick() -> None:
     # First, so that a tick that cannot start does not keep its waker waiting.
     triggered = signals.take_trigger()
     try:
-        _Tick(config.require(), config.load_secrets(), triggered=triggered).run()
+        current = config.require()
+        Tick(current, _work_for(current, config.load_secrets()), triggered=triggered).run()
     except BaseException:
         # Neither vouch for the last OK, nor let damaged state stop the next tick too.
         status_file.withdraw()
         raise
 
 
-class _Tick:
-    def __init__(self, current: config.Config, secrets: config.Secrets, *, triggered: bool) -> None:
-        self._begun = time.monotonic()
-        self._config = current
+def _work_for(current: config.Config, secrets: config.Secrets) -> Work:
+    outbox = Outbox.read()
+    outbox.serve(secrets.sinks)
+    audits = [] if current.maintenance else [Audit(current)]
+    deliveries = [Delivery(current, sink, outbox) for sink in secrets.sinks]
+    chores = [*audits, *deliveries, SinkTest(current, secrets.sinks)]
+    return Work(checks.registered(current, secrets.checks), chores, outbox)
+
+
+class Tick:
+    """Goes on from what the last tick stored in the status file under `root`."""
+
+    def __init__(
+        self, current: config.Config, work: Work, root: str = "", clock: Clock = time, *, triggered: bool = False
+    ) -> None:
+        self._begun = clock.monotonic()
+        self._config, self._root, self._clock = current, root, clock
+        self._checks, self._chores = work.checks, work.chores
         # State that is there but unreadable is no fresh boot, and earns no second grace.
-        memory = documents.STATUS_FILE.recall().get("memory") or {
-            "board": {"born": -BOOT_GRACE} if os.path.exists(paths.STATUS_FILE) else {},
+        memory = documents.STATUS_FILE.under(root).recall().get("memory") or {
+            "board": {"born": -BOOT_GRACE} if os.path.exists(root + paths.STATUS_FILE) else {},
             "data": {},
             "triggered": 0.0,
         }
-        self._checks = checks.registered(current, secrets.checks)
         self._check_states = CheckStates(current, self._checks, memory["board"], self._begun)
-        outbox = Outbox.read()
-        outbox.serve(secrets.sinks)
-        audits = [] if current.maintenance else [Audit(current)]
-        deliveries = [Delivery(current, sink, outbox) for sink in secrets.sinks]
-        self._chores: list[Job] = [*audits, *deliveries, SinkTest(current, secrets.sinks)]
         keys = {job.key for job in [*self._checks, *self._chores]}
         self._data = {key: data for key, data in memory["data"].items() if key in keys}
         self._triggered = self._begun if triggered else min(memory["triggered"], self._begun)
-        self._publisher = Publisher(current, self._check_states, outbox)
+        self._publisher = Publisher(current, self._check_states, work.outbox, root)
         self._running: set[Job] = set()
         self._finished: queue.SimpleQueue[tuple[Job, float, Result]] = queue.SimpleQueue()
 
@@ -69,8 +89,8 @@ class _Tick:
             # Before the next probe starts, since those of a wedged daemon can follow each other without a gap.
             if self._has_lived_out():
                 return
-            if signals.take_trigger():
-                self._triggered = time.monotonic()
+            if signals.take_trigger(self._root):
+                self._triggered = self._clock.monotonic()
             self._start_what_is_due(0.0)
 
     def _view(self) -> View:
@@ -83,14 +103,14 @@ class _Tick:
         return 0.0 if state.started < self._triggered else state.due - early
 
     def _start_what_is_due(self, early: float) -> None:
-        now, view = time.monotonic(), self._view()
+        now, view = self._clock.monotonic(), self._view()
         due = [check for check in self._checks if self._due(check, early) <= now]
         for job in [*due, *(chore for chore in self._chores if chore.is_wanted(view))]:
             if job not in self._running:
                 self._running.add(job)
-                threading.Thread(target=self._work, args=(job, view, now), daemon=True).start()
+                threading.Thread(target=self._run_job, args=(job, view, now), daemon=True).start()
 
-    def _work(self, job: Job, view: View, started: float) -> None:
+    def _run_job(self, job: Job, view: View, started: float) -> None:
         try:
             result = job.run(view)
         except MpsError as error:
@@ -100,24 +120,29 @@ class _Tick:
         self._finished.put((job, started, result))
 
     def _collect(self) -> None:
+        """Waits a moment for a job to end, and publishes its result."""
         next_due = min((self._due(check) for check in self._checks if check not in self._running), default=float("inf"))
         try:
-            job, started, result = self._finished.get(timeout=max(0, min(_TRIGGER_POLL, next_due - time.monotonic())))
+            wait = max(0, min(_TRIGGER_POLL, next_due - self._clock.monotonic()))
+            job, started, result = self._finished.get(timeout=wait)
         except queue.Empty:
             return
         self._running.remove(job)
+        self._record(job, started, result)
+
+    def _record(self, job: Job, started: float, result: Result) -> None:
+        now, wall = self._clock.monotonic(), self._clock.time()
         if result.data is not None:
             self._data[job.key] = result.data
         if job.type:
-            self._check_states.record(job, result, (started, time.monotonic(), time.time()), planned=signals.is_quiet())
-        self._publisher.publish(
-            {"board": self._check_states.stored(), "data": self._data, "triggered": self._triggered}
-        )
+            self._check_states.record(job, result, (started, now, wall), planned=signals.is_quiet(self._root))
+        memory = {"board": self._check_states.stored(), "data": self._data, "triggered": self._triggered}
+        self._publisher.publish(memory, wall)
 
     def _has_lived_out(self) -> bool:
         probing = any(job.key == checks.DaemonCheck.key for job in self._running)
-        return time.monotonic() > self._begun + _MAX_LIFE and not probing
+        return self._clock.monotonic() > self._begun + _MAX_LIFE and not probing
 
     def _may_leave(self) -> bool:
-        next_tick = max(time.monotonic(), self._begun + TIMER_PERIOD - _TIMER_SLACK)
+        next_tick = max(self._clock.monotonic(), self._begun + TIMER_PERIOD - _TIMER_SLACK)
         return not self._running and all(self._due(check) > next_tick for check in self._checks)

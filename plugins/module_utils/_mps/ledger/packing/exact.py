@@ -7,9 +7,6 @@ from itertools import accumulate
 
 from .layout import NOWHERE, Cost, Layout, Piece, Room
 
-# Steps and not seconds, so that a slow host plans the same as a fast one.
-_BRANCH_STEPS = 100_000
-
 
 class BranchAndBound:
     """Starts with everything at home, and evicts only from a GPU that is overfull, so no move is tried in vain."""
@@ -26,8 +23,8 @@ class BranchAndBound:
         ]
         self._restart(0)
 
-    def solve(self) -> bool:
-        """Whether `best` is proven: the optimum, or None because nothing fits."""
+    def solve(self, steps: int) -> bool:
+        """Searches, and returns whether `best` is proven: the optimum, or None because nothing fits."""
         forced = len({self.pieces[index].name for index in self.moved})
         movable = len({piece.name for piece in self.pieces if piece.homes})
         # Depth first with no limit on moves would reshuffle the host before it tried the second single move.
@@ -36,7 +33,7 @@ class BranchAndBound:
             self.floor = self.floor or self._bound()
             # An explicit stack, since a host may hold more containers than Python allows frames.
             stack = [self._branches()]
-            for _step in range(_BRANCH_STEPS // (len(self.rooms) + 8)):
+            for _step in range(steps // (len(self.rooms) + 8)):
                 if next(stack[-1], False):
                     stack.append(self._branches())
                     continue

@@ -8,13 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from .layout import NOWHERE, Cost, Layout
 
-_REPACK_STEPS = 2_500_000
 _POLISH_STEPS = 300_000
 _GATHER_ODDS = 0.7
 _SETBACK_ODDS = 0.02  # Of accepting a worse packing while none fits, to get out of a dead end.
 
 
-def repack(layout: Layout, floor: Cost | None) -> Layout:
+def repack(layout: Layout, floor: Cost | None, steps: int) -> Layout:
     """Empty a few GPUs and refill them, over and over, keeping each result that is no worse."""
     pieces, rooms = layout.pieces, layout.rooms
     dice = random.Random(0)  # noqa: S311 - for variety, not for secrets.
@@ -29,7 +28,7 @@ def repack(layout: Layout, floor: Cost | None) -> Layout:
         left = sum(weights[index] for index in layout.waiting())
         return left, None if left else layout.cost(layout.strays())
 
-    held, steps = score(layout), _REPACK_STEPS
+    held = score(layout)
     while steps > 0 and held != (0, floor):
         trial = layout.copy()
         steps -= _refill(trial, dice, per_client) + len(pieces) // 4 + 30
