@@ -1,16 +1,15 @@
-"""Small inference-like clients under MPS and under time-slicing: throughput and p99 latency, as Markdown."""
+"""Small inference-like clients under MPS and under time-slicing: throughput and p99 latency."""
 
-import argparse
 import math
-import sys
 import time
 
 from _mps.deploy.entry import Limits
 from _mps.errors import MpsError
-from gpu.rig import Rig, idle_gpus, inventory
+from gpu.rig import Rig
 
 COUNTS = (1, 4, 8)
 WARM_UP = 1.0
+COLUMNS = ("Sharing", "Clients", "Requests/s", "p50 (ms)", "p99 (ms)")
 
 
 def measure(gpu, clients, seconds):
@@ -31,31 +30,23 @@ def measure(gpu, clients, seconds):
 
 def row(label, clients, seconds):
     latencies = sorted(latency for own in clients for latency in own)
-    p50, p99 = (latencies[math.ceil(share * len(latencies)) - 1] if latencies else math.nan for share in (0.5, 0.99))
-    return f"| {label} | {len(clients)} | {len(latencies) / seconds:.0f} | {p50 * 1000:.2f} | {p99 * 1000:.2f} |"
+    if not latencies:
+        raise MpsError(f"no request ended within {seconds:g}s under {label}")
+    p50, p99 = (round(latencies[math.ceil(share * len(latencies)) - 1] * 1000, 2) for share in (0.5, 0.99))
+    return dict(zip(COLUMNS, (label, len(clients), round(len(latencies) / seconds), p50, p99)))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=10, help="how long each row is measured (default: 10)")
-    seconds = parser.parse_args().seconds
-    if not 0 < seconds <= 600:
-        parser.error("--seconds must be above 0 and at most 600")
-    gpu = idle_gpus()[0]
+def rows(gpu, seconds):
     share = Limits(gpu.total_mib // (max(COUNTS) + 1))
-    print(f"{gpu.name}, driver {inventory().driver}, {seconds:g} s a row\n")
-    print("| Sharing | Clients | Requests/s | p50 (ms) | p99 (ms) |\n|---|---|---|---|---|")
     for count in COUNTS:
         for label, limits in (("time-slicing", None), ("MPS", share)):
-            print(row(label, measure(gpu, [limits] * count, seconds), seconds), flush=True)
+            yield row(label, measure(gpu, [limits] * count, seconds), seconds)
     half = max(COUNTS) // 2
     mixed = measure(gpu, [share._replace(priority=name) for name in ["normal"] * half + ["low"] * half], seconds)
-    print(row("MPS, normal priority beside low", mixed[:half], seconds))
-    print(row("MPS, low priority beside normal", mixed[half:], seconds))
+    yield row("MPS, normal priority beside low", mixed[:half], seconds)
+    yield row("MPS, low priority beside normal", mixed[half:], seconds)
 
 
-if __name__ == "__main__":
-    try:
-        main()
-    except MpsError as error:
-        sys.exit(f"No benchmark: {error}")
+def as_markdown(measured):
+    lines = [COLUMNS, ["---"] * len(COLUMNS), *(each.values() for each in measured)]
+    return [f"| {' | '.join(map(str, cells))} |" for cells in lines]

@@ -1,14 +1,9 @@
-"""Each test gets an idle GPU and a daemon of its own, so the tests run one at a time."""
-
-from pathlib import Path
+"""Lets pytest run the claims too. Each gets an idle GPU and a daemon of its own, so they run one at a time."""
 
 import pytest
 
 from _mps.errors import MpsError
-from gpu.rig import Rig, eventually, idle_gpus
-
-# The kernel's fixed name for the first pid namespace.
-HOST_PIDS = "pid:[4026531836]"
+from gpu.rig import for_one_claim, idle_gpus
 
 
 @pytest.fixture(scope="session")
@@ -20,35 +15,10 @@ def gpus():
 
 
 @pytest.fixture
-def start_rig(gpus, request):
-    def start(served):
-        rig = Rig(served)
-
-        def end():
-            # pytest shows this for a test that failed.
-            for log in sorted(rig.root.glob("*.log")):
-                print(f"--- {log.name}\n{log.read_text(errors='replace')[-4000:]}")
-            rig.close()
-            eventually(lambda: not rig.look().processes, "the GPU to be idle again")
-
-        request.addfinalizer(end)
-        rig.start_daemon()
-        return rig
-
-    return start
-
-
-@pytest.fixture
-def rig(gpus, start_rig):
-    return start_rig(gpus[:1])
-
-
-@pytest.fixture
-def _our_pids_in_nvml(rig):
-    """Inside a container, NVML may report the host's pids or none."""
-    if str(Path("/proc/self/ns/pid").readlink()) != HOST_PIDS:
-        client = rig.connect(None)
-        pids = [process.pid for process in rig.look().processes]
-        client.close()
-        if client.pid not in pids:
-            pytest.skip("NVML does not report the pids of this pid namespace; run on the host, or with --pid=host")
+def rig(gpus):
+    evidence = {}
+    with for_one_claim(gpus, evidence) as started:
+        yield started
+    # pytest shows this for a test that failed.
+    for title, lines in evidence.items():
+        print(f"--- {title}", *lines, sep="\n")

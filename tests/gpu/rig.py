@@ -1,5 +1,6 @@
 """A daemon in a private directory, and CUDA processes that end with it. No setting of a GPU is changed."""
 
+import ctypes
 import importlib.util
 import os
 import resource
@@ -10,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from _mps import capability
@@ -26,19 +27,29 @@ from _mps.proof.dialogue import Dialogue
 TIMEOUT = 30.0
 # As in nvidia-mps.service.
 OPEN_FILES = 16384
+FALLBACK = Path(__file__).with_name("fallback")
+
+_KEPT_LINES = 200
+
+
+def pynvml_directory():
+    installed = importlib.util.find_spec("pynvml")
+    return Path(installed.origin).parent if installed else FALLBACK
 
 
 def inventory():
-    return nvml.read(str(Path(importlib.util.find_spec("pynvml").origin).parent), TIMEOUT)
+    return nvml.read(str(pynvml_directory()), TIMEOUT)
 
 
 def idle_gpus():
     """Those that CUDA_VISIBLE_DEVICES allows. Raises MpsError with the reason if there is none."""
-    if importlib.util.find_spec("pynvml") is None:
-        raise MpsError("pynvml is missing; install nvidia-ml-py")
     found = inventory()
     if found.error or not found.gpus:
         raise MpsError("; ".join(capability.unmet(found, None, [])))
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        raise MpsError(f"the driver's CUDA library is missing ({error})") from None
     gpus = found.gpus
     if (allowed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         gpus = [capability.resolve(found, name.strip(), "CUDA_VISIBLE_DEVICES") for name in allowed.split(",")]
@@ -70,10 +81,23 @@ def children(pid):
     return found
 
 
-class Client(Dialogue):
-    """A running worker.py."""
+@contextmanager
+def for_one_claim(gpus, evidence):
+    """A rig with a daemon on up to two of these GPUs. Whatever the outcome, `evidence` gets what was said and seen."""
+    with Rig(gpus[:2]) as rig:
+        try:
+            rig.start_daemon()
+            yield rig
+        finally:
+            evidence.update(rig.evidence())
+    eventually(lambda: not rig.look().processes, "the GPU to be idle again")
 
-    def __init__(self, env, wrapper, user):
+
+class Client(Dialogue):
+    """A running worker.py. `note` is told of each request and its answer."""
+
+    def __init__(self, env, wrapper, user, note):
+        self.note = note
         search_path = [str(Path(cuda_client.__file__).parents[2]), str(Path(__file__).parent)]
         # Another user may not be able to read Python or the checkout, so the worker changes user once it is loaded.
         become = "" if user is None else f"os.setgroups([]); os.setgid({user}); os.setuid({user}); "
@@ -87,6 +111,16 @@ class Client(Dialogue):
             argv = [*wrapper, sys.executable, "-IBc", program]
             self.process = subprocess.Popen(argv, env=env, stdin=theirs, stdout=theirs, stderr=theirs)
         self.pid = self.process.pid
+
+    def ask(self, *request):
+        asked = f"client {self.pid}: {' '.join(map(str, request))}"
+        try:
+            answer = super().ask(*request)
+        except MpsError as error:
+            self.note(f"{asked} failed: {error}")
+            raise
+        self.note(f"{asked} -> {answer!s:.80}")
+        return answer
 
     def close(self):
         if not self.end(5):
@@ -113,6 +147,7 @@ class Rig(ExitStack):
         for directory in (self.root, Path(self.pipes.daemon)):
             directory.chmod(0o755)
         self.daemon = None
+        self.notes = []
         self.callback(self.stop_daemon)
 
     def start_daemon(self):
@@ -153,8 +188,9 @@ class Rig(ExitStack):
             env = {limits.PIPE_DIRECTORY: str(self.root / "nowhere")}
         else:
             env = limits.client_env(wanted, pipe_directory or self.pipes.clients)
-        client = Client(self._env([self.gpu], env), wrapper, user)
+        client = Client(self._env([self.gpu], env), wrapper, user, self.note)
         self.callback(client.close)
+        self.note(f"client {client.pid}: started under {wanted or 'no daemon'}")
         return client
 
     def connect(self, wanted, *, kernels=False, **options):
@@ -170,6 +206,30 @@ class Rig(ExitStack):
     def look(self):
         """The GPU as NVML sees it now."""
         return capability.resolve(inventory(), self.gpu.uuid, "The test")
+
+    def note(self, figure):
+        self.notes.append(str(figure))
+
+    def evidence(self):
+        """Lists of lines, by title. The daemon's answers are as it prints them."""
+        servers = [word for word in self._raw("get_server_list") if word.isdigit()]
+        commands = ["ps", "get_device_client_list"]
+        commands += [f"{command} {pid}" for pid in servers for command in ("get_server_status", "get_client_list")]
+        found = {
+            "figures": self.notes,
+            "nvml": [str(each) for gpu in inventory().gpus if gpu.uuid == self.gpu.uuid for each in gpu.processes],
+            **{log.name: log.read_text(errors="replace").splitlines() for log in sorted(self.root.glob("*.log"))},
+            "daemon_answers": [line for command in commands for line in (f"> {command}", *self._raw(command))],
+        }
+        return {title: lines[-_KEPT_LINES:] for title, lines in found.items()}
+
+    def _raw(self, command):
+        try:
+            return process.run(
+                [self.binary], 3, f"{command}\n", {limits.PIPE_DIRECTORY: self.pipes.daemon}
+            ).output.splitlines()
+        except MpsError as error:
+            return [str(error)]
 
     def _env(self, gpus, settings):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("CUDA_")}

@@ -2,8 +2,7 @@
 
 import signal
 import subprocess
-
-import pytest
+from unittest import SkipTest
 
 from _mps import capability, config
 from _mps.adapters import control
@@ -11,6 +10,7 @@ from _mps.deploy.entry import Limits
 from _mps.health import inspection, probe, stability
 from _mps.health.status import OK
 from _mps.proof.dialogue import ClientError
+from gpu.expect import raises
 from gpu.rig import TIMEOUT, children, eventually, inventory
 
 CAP = 2048
@@ -32,7 +32,7 @@ def test_a_client_needs_no_more_of_the_host_than_a_container_gets(rig):
     namespaces = ["unshare", "--mount", "--ipc", "--net", "--pid", "--kill-child"]
     wrapper = [*namespaces, "sh", "-c", " && ".join([*mounts, 'exec "$@"']), "sh"]
     if refusal := subprocess.run([*wrapper, "true"], capture_output=True, text=True, check=False).stderr:
-        pytest.skip(f"needs the right to make namespaces ({refusal.strip()})")
+        raise SkipTest(f"needs the right to make namespaces ({refusal.strip()})")
 
     client = rig.connect(Limits(CAP), kernels=True, pipe_directory=str(view), wrapper=wrapper)
     client.ask("infer")
@@ -43,7 +43,7 @@ def test_a_client_needs_no_more_of_the_host_than_a_container_gets(rig):
 
 def test_two_users_are_clients_at_once(rig):
     if not rig.multiuser:
-        pytest.skip("needs root, and a driver with -multiuser-server")
+        raise SkipTest("needs root, and a driver with -multiuser-server")
     clients = [rig.connect(Limits(CAP), user=user) for user in (65534, None)]
     assert set(rig.listed()) == {client.pid for client in clients}
     for client in clients:
@@ -53,7 +53,6 @@ def test_two_users_are_clients_at_once(rig):
 
 def test_the_health_checks_read_a_daemon_that_has_clients(rig):
     pids = {rig.connect(Limits(CAP, 50, "low")).pid for _ in range(2)}
-    print(*control.ask(rig.pipes.daemon, ["ps"], TIMEOUT).lines[0], sep="\n")
     inside = inspection.inspect(config.Daemon(rig.pipes.daemon, [rig.gpu.uuid], False), TIMEOUT)
     assert inside.fault is None
     [server] = inside.servers
@@ -77,7 +76,7 @@ def test_a_client_under_load_is_drained_and_its_neighbour_computes_on(rig):
     before = rig.listed()
 
     assert control.terminate(rig.pipes.daemon, before[victim.pid], TIMEOUT) == "0"
-    with pytest.raises(ClientError, match=r"returned \d+"):
+    with raises(ClientError, "returned"):
         victim.ask("most_blocks_at_once")
     victim.process.kill()
     victim.process.wait()
@@ -97,7 +96,7 @@ def test_a_crash_takes_the_clients_and_new_ones_are_capped_after_the_restart(rig
     rig.start_daemon()
 
     # An error, an exit and a hang all count: it does not carry on.
-    with pytest.raises(ClientError):
+    with raises(ClientError):
         old.ask("infer")
     new = rig.connect(Limits(CAP), kernels=True)
     new.ask("infer")

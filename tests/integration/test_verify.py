@@ -1,14 +1,9 @@
 """The playbook verify, on the simulated CUDA."""
 
 import json
-import re
 import shlex
-import site
-from pathlib import Path
 
-import pytest
-
-from integration.doc_examples import ROOT, blocks
+from integration.doc_examples import blocks
 from testbed import WORKLOAD_IMAGE, Gpu, gpu_uuid
 from testbed.observe import await_status, containers, eventually
 
@@ -125,38 +120,3 @@ def test_a_killed_run_holds_nothing_and_a_users_image_is_kept(host, ansible):
     assert "the cap is enforced" in ansible.playbook(PLAYBOOK, variables={"mps_verify_image": "own:1"}).output
     assert sorted(host.run("docker images --format {{.Repository}}").stdout.split()) == ["own", "testbed/cuda"]
     await_status(host, "OK")
-
-
-@pytest.mark.parametrize("gpus", [[], [Gpu()]], ids=["no GPU", "a GPU on which no server starts"])
-def test_the_gpu_suite_and_the_benchmark_run_as_the_manual_says(start_host, gpus):
-    host = start_host(gpus=gpus, mounts={ROOT: "/checkout", Path(site.getsitepackages()[0]): "/packages"})
-    if gpus:
-        use_real_libcuda(host)
-    # The host borrows pytest and pynvml, and writes to neither directory. Hypothesis is built for another Python.
-    host.write(
-        "/usr/lib/python3/dist-packages/borrowed.pth", "/packages\nimport sys; sys.modules['hypothesis'] = None\n"
-    )
-    env = {
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        "PYTEST_ADDOPTS": "-p no:cacheprovider -k restricted_directory",
-    }
-    [suite], [benchmark] = commands("Run the GPU tests"), commands("Compare MPS with time-slicing")
-    tested, measured = (host.run(f"cd /checkout && {line} 2>&1", env=env, check=False) for line in (suite, benchmark))
-
-    assert measured.returncode == 1
-    if gpus:
-        assert tested.returncode == 1
-        assert "cuInit returned 805" in tested.stdout, tested.stdout
-        assert "cuInit returned" in measured.stdout
-    else:
-        assert tested.returncode == 0
-        assert "this host has no NVIDIA GPU" in tested.stdout
-        assert "this host has no NVIDIA GPU" in measured.stdout
-    assert not host.run("ls /tmp | grep mps; grep -l ^nvidia-cuda /proc/*/comm", check=False).stdout
-
-
-def test_the_manual_has_a_claim_for_each_gpu_test():
-    suite = "".join(file.read_text() for file in (ROOT / "tests/gpu").glob("test_*.py"))
-    claimed = re.findall(r"`(test_\w+)`", (ROOT / "docs/gpu.md").read_text())
-    assert sorted(claimed) == sorted(re.findall(r"^def (test_\w+)", suite, re.MULTILINE))

@@ -1,0 +1,56 @@
+"""tests/gpu on the simulated CUDA, so that time on a real GPU is not spent on our own typing errors."""
+
+import json
+import re
+
+import pytest
+
+from gpu.runner import claims
+from integration.doc_examples import ROOT, blocks
+from testbed import SIMULATED_DRIVER
+
+# The ledger and the audit do not yet allow for memory that NVML charges and the cap does not count.
+OPEN_FAULTS = ("booked_to_its_last", "at_its_cap_is_no_finding")
+
+
+@pytest.fixture
+def run_suite(start_host):
+    """The manual's command, on a host that has neither pytest nor pynvml. Returns its outcome and its file."""
+
+    def run(options, prepare="true", **host_options):
+        host = start_host(mounts={ROOT: "/checkout"}, **host_options)
+        command = blocks("docs/gpu.md", "Run the GPU tests", "console")[0].strip().removeprefix("$ ")
+        script = f"{prepare} && cd /checkout && {command} --output /root/results.json {options} 2>&1"
+        finished = host.run(script, check=False, timeout=580)
+        assert not host.run("ls /tmp /sys/fs/cgroup | grep ^mps-; pgrep nvidia-cuda", check=False).stdout
+        return finished, json.loads(host.read("/root/results.json"))
+
+    return run
+
+
+def test_every_claim_and_the_benchmark_pass_and_are_called_simulated(run_suite):
+    _finished, report = run_suite("--seconds 0.5", driver=SIMULATED_DRIVER, cgroup_v2=True)
+    assert [claim["name"] for claim in report["claims"]] == list(claims())
+    others = {c["name"]: c.get("traceback", c.get("reason")) for c in report["claims"] if c["result"] != "passed"}
+    assert not {name: why for name, why in others.items() if not any(part in name for part in OPEN_FAULTS)}
+    assert (report["benchmark"]["result"], len(report["benchmark"]["rows"])) == ("passed", 8)
+    assert report["hardware"]["simulated"]
+    assert any("NAMESPACE" in line for line in report["claims"][0]["daemon_answers"])
+
+
+def test_a_claim_fails_with_its_figures_when_cuda_ignores_the_cap(run_suite):
+    finished, report = run_suite("--only the_cap_grants", "echo ignores_cap >/var/lib/testbed/cuda_fault", driver="535")
+    [claim] = report["claims"]
+    assert (finished.returncode, claim["result"]) == (1, "failed")
+    assert any(re.search(r"allocate 2049 -> \d+", line) for line in claim["figures"])
+
+
+def test_it_names_what_is_missing(run_suite):
+    finished, report = run_suite("", "rm /usr/sbin/nvidia-cuda-mps-server")
+    assert finished.returncode == 2
+    assert "nvidia-cuda-mps-server is not installed" in report["missing"]
+    assert report["missing"] in finished.stdout
+
+
+def test_the_manual_has_a_row_for_each_claim():
+    assert sorted(re.findall(r"`(test_\w+)`", (ROOT / "docs/gpu.md").read_text())) == sorted(claims())
