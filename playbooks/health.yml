@@ -39,4 +39,6 @@
         - name: Set mps_ok_hosts on localhost
           ansible.builtin.set_fact:
             mps_ok_hosts: "{{ __mps_fleet.ok_hosts }}"
+          # It may go by its address, and facts are kept by the name that it really has.
+          delegate_to: "{{ hostvars.localhost.inventory_hostname }}"
           delegate_facts: true

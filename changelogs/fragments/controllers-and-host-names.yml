@@ -12,6 +12,7 @@ breaking_changes:
 bugfixes:
   - >-
     The playbooks ``rollout`` and ``deploy`` took each host's name for a pattern. They did nothing on a host named
-    ``GPU node 1`` and exited with 0, and changed the group ``prod`` in place of a host named ``prod 1``. Any name now
-    works. Where a play of your own takes its ``hosts`` from ``mps_ok_hosts``, pass the names through the new lookup
+    ``GPU node 1`` and exited with 0, and changed the group ``prod`` in place of a host named ``prod 1``. With a host
+    named ``127.0.0.1`` in the inventory, they changed no host at all. Any name now works.
+    Where a play of your own takes its ``hosts`` from ``mps_ok_hosts``, pass the names through the new lookup
     ``gpushare.mps.host_pattern``.

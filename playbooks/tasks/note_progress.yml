@@ -15,5 +15,6 @@
     __mps_progress: "{{ __mps_noted.progress }}"
   run_once: true # noqa: run-once[task]
   become: false
-  delegate_to: localhost
+  # It may go by its address, and facts are kept by the name that it really has.
+  delegate_to: "{{ hostvars.localhost.inventory_hostname }}"
   delegate_facts: true

@@ -120,6 +120,11 @@ def test_an_importing_playbook_goes_on_with_the_ok_hosts(play, tmp_path, limit, 
     assert (tmp_path / "fleet.html").exists()
 
 
+def test_the_ok_hosts_reach_a_localhost_that_goes_by_its_address(play):
+    run = play({"127.0.0.1": simulate_host("no_gpu"), **fleet("ok")}, "-l", "ok", playbook="books/site.yml")
+    assert '"ok sees ok=ok"' in run.stdout
+
+
 def test_broken_connection_settings_on_the_first_host(play):
     run = play(fleet("ok"), "-e", "mps_health_fail=no", inventory="broken ansible_connection=misspelt\nok")
     assert (run.returncode, statuses(run)) == (0, ["FAILED", "OK"]), run.stdout
@@ -218,3 +223,8 @@ def test_an_impaired_host_that_the_first_play_has_tried_is_not_tried_again(play,
     assert (run.returncode, failed(run)) == (2, {"alone"}), run.stdout
     assert "alone  impaired  a was refused" in run.stdout
     assert not (tmp_path / "changed.jsonl").exists()
+
+
+def test_localhost_may_go_by_its_address(play, tmp_path):
+    run = play({"127.0.0.1": CHANGES}, playbook="gpushare.mps.rollout")
+    assert (run.returncode, changed(tmp_path)) == (0, ["127.0.0.1"]), run.stdout
