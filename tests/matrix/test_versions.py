@@ -83,7 +83,7 @@ def test_the_main_job(core, docker, python, driver, use_controller, start_host, 
 
     runs = [ansible.rollout(), deploy(ansible, first)]
     assert [outcomes(run)[host.name][0] for run in runs] == ["changed", "changed"]
-    assert host.read("/usr/local/bin/mps-health").startswith(f"#!{host.vars['ansible_python_interpreter']}")
+    assert f"\npython={host.vars['ansible_python_interpreter']}" in host.read("/usr/local/bin/mps-health")
 
     made = ids(host)
     runs.append(ansible.deploy([second], "--check", "--diff"))

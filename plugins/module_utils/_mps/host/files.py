@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import stat
 import sys
 from collections.abc import Iterable, Mapping
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from .. import documents, paths, storage
 from ..config import Config, Secrets
+from ..errors import UNKNOWN
 
 UNIT_NAMES = (paths.DAEMON_UNIT, paths.REPORTER_UNIT, paths.TIMER_UNIT)
 UNIT_PATHS = tuple(f"{paths.UNITS}/{name}" for name in UNIT_NAMES)
@@ -17,15 +19,22 @@ UNIT_PATHS = tuple(f"{paths.UNITS}/{name}" for name in UNIT_NAMES)
 _OPEN = 0o755
 # The link is resolved once, so that a tick never mixes two releases. -IS saves most of Python's start-up.
 # With -Xutf8, a check's arguments do not depend on the host's locale.
-_COMMAND = f"""#!{{python}} -ISXutf8
+_COMMAND = f"""#!/bin/sh
 # Installed by the Ansible collection gpushare.mps.
-import os
-import sys
+program='import os, sys; sys.path.insert(0, os.path.realpath("{paths.RELEASE}"))
+from _mps.entry_point import main; main()'
 
-sys.path.insert(0, os.path.realpath("{paths.RELEASE}"))
-from _mps.entry_point import main
+python={{python}}
+[ -x "$python" ] && exec "$python" -ISXutf8 -c "$program" "$@"
 
-main()
+# The rollout's Python is gone, as after an upgrade of the distribution.
+for python in /usr/bin/python3 /usr/local/bin/python3 /usr/bin/python3.* /usr/local/bin/python3.*; do
+    case $python in *-*) continue ;; esac
+    "$python" -ISc 'import sys; sys.exit(sys.version_info < (3, 9))' 2>/dev/null &&
+        exec "$python" -ISXutf8 -c "$program" "$@"
+done
+echo "mps-health: this host has no Python 3.9 or later. Install one, and roll out again." >&2
+exit {UNKNOWN}
 """
 
 
@@ -50,7 +59,7 @@ def wanted(config: Config, secrets: Secrets, units: Mapping[str, str]) -> Files:
     return {
         paths.SECRETS: File(documents.SECRETS.encode(secrets._asdict(), 2), documents.SECRETS.mode),
         paths.CONFIG: of_config(config),
-        paths.COMMAND: File(_COMMAND.format(python=sys.executable).encode(), 0o755),
+        paths.COMMAND: File(_COMMAND.format(python=shlex.quote(sys.executable)).encode(), 0o755),
         **{f"{paths.UNITS}/{name}": File(units[name].encode()) for name in UNIT_NAMES},
         paths.DAEMON_ENABLED: None if config.maintenance else enabled(paths.DAEMON_UNIT),
         paths.TIMER_ENABLED: enabled(paths.TIMER_UNIT),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import compileall
 import hashlib
+import importlib.util
 import os
 import shutil
 import tempfile
@@ -31,10 +32,15 @@ def digest(sources: Sources) -> str:
 
 
 def is_installed(wanted_digest: str) -> bool:
+    """Whether the host has these sources, with the right modes, and compiled for this Python."""
     sources = read(paths.RELEASE)
     installed = [f"{paths.RELEASE}/{name}" for name in sources]
     modes = {**dict.fromkeys(installed, 0o644), **dict.fromkeys(map(os.path.dirname, installed), 0o755)}
-    return digest(sources) == wanted_digest and all(files.is_roots(path, mode) for path, mode in modes.items())
+    return (
+        digest(sources) == wanted_digest
+        and all(files.is_roots(path, mode) for path, mode in modes.items())
+        and all(os.path.exists(importlib.util.cache_from_source(path)) for path in installed)
+    )
 
 
 def unpack(sources: Sources) -> str:
