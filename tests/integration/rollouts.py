@@ -71,6 +71,10 @@ def compute_modes(host):
     return [int(mode) for mode in host.run(f"for f in {' '.join(files)}; do cat $f || echo 0; done").stdout.split()]
 
 
+def persistent_gpus(host):
+    return [index for index in range(2) if host.exists(f"/run/testbed/persistent-{gpu_uuid(index)}")]
+
+
 def footprint(host):
     """Every path, mount and unit where the collection could leave something."""
     script = """

@@ -203,8 +203,16 @@ def test_faults_of_the_gpus_and_the_driver(host, ansible):
     for fault, words in (("driver_not_loaded", "Not Loaded"), ("version_mismatch", "mismatch")):
         host.set_nvml_fault(fault)
         await_reason(host, words)
+    host.set_nvml_fault(None)
+    await_recovery(host)
+
+
+def test_a_driver_that_stays_silent(host, ansible):
+    ansible.rollout()
     host.set_nvml_fault("init_hangs")
-    await_reason(host, "NVML did not answer")
+    host.run(f"touch {RUN}/trigger")
+    await_reason(host, "slow to answer", "INITIALIZING")
+    await_reason(host, "NVML did not answer within 60s")
     host.set_nvml_fault(None)
     await_recovery(host)
 

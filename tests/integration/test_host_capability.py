@@ -67,3 +67,17 @@ def test_the_shared_gpus_are_chosen_kept_and_never_quietly_fewer(start_host, con
     host.set_gpus([Gpu(uuid=gpu_uuid(7)), Gpu()])
     ansible.rollout(**BRISK)
     assert gpu_uuid(7) in host.read(f"/proc/{daemon_pid(host)}/environ")
+
+
+def test_an_error_that_is_not_nvmls_own_is_quoted_and_skips_no_host(host, ansible):
+    host.run("mkdir /srv/bindings; rm -r /sys/bus/pci/devices/*")
+    for source, quoted in (
+        ("class NVMLError(Exception): pass", "AttributeError: module 'pynvml' has no attribute 'nvmlInit'"),
+        ("raise RuntimeError('too new')", "RuntimeError: too new"),
+        ("import os; os.abort()", "crashed with status -6"),
+    ):
+        host.write("/srv/bindings/pynvml.py", source)
+        result = ansible.module("gpushare.mps.mps_facts", pynvml_directory="/srv/bindings")[host.name]
+        facts = result["ansible_facts"]["mps"]
+        assert facts["has_gpu"]
+        assert quoted in facts["unmet_conditions"][0]

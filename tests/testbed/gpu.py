@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-NvmlFault = Literal["driver_not_loaded", "version_mismatch", "init_hangs"]
+NvmlFault = Literal["driver_not_loaded", "version_mismatch", "init_hangs", "starts_slowly"]
 CudaFault = Literal["ignores_cap", "bypasses_mps"]
 
 _VIRTUALIZATION_MODES = {None: None, "none": 0, "passthrough": 1, "vgpu": 2, "host_vgpu": 3}

@@ -12,7 +12,7 @@ STATUS_FILE = Document(paths.STATUS_FILE)
 QUIET = Document(paths.QUIET)
 LAUNCH = Document(paths.LAUNCH)
 CRASHES = Document(paths.CRASHES)
-COMPUTE_MODES = Document(paths.COMPUTE_MODES)
+GPU_MODES = Document(paths.GPU_MODES)
 LEASES = Document(paths.LEASES, mode=0o600)
 LIVE_OUTBOX = Document(paths.LIVE_OUTBOX)
 

@@ -152,9 +152,32 @@ static void compute_mode_path(handle device, char path[static 160])
     snprintf(path, 160, "/run/testbed/compute-mode-%s", device);
 }
 
+static void persistence_path(handle device, char path[static 160])
+{
+    snprintf(path, 160, "/run/testbed/persistent-%.95s", device);
+}
+
+static int is_persistent(handle device)
+{
+    char path[160];
+    persistence_path(device, path);
+    return !access(path, F_OK);
+}
+
+/* Each GPU that is not persistent has to be started first. Eight are reported to take 30 s, and here each takes 6. */
+static void start_cold_gpus(void)
+{
+    struct gpu gpus[MAX_GPUS];
+    for (unsigned i = read_gpus(gpus); i--;)
+        if (!is_persistent(gpus[i].uuid))
+            sleep(6);
+}
+
 int nvmlInitWithFlags(unsigned flags)
 {
     (void)flags;
+    if (has_fault("starts_slowly"))
+        start_cold_gpus();
     while (has_fault("init_hangs"))
         usleep(100000);
     if (has_fault("driver_not_loaded"))
@@ -331,6 +354,28 @@ int nvmlDeviceSetComputeMode(handle device, int mode)
         return UNKNOWN;
     fprintf(file, "%d\n", mode);
     return fclose(file) ? UNKNOWN : SUCCESS;
+}
+
+int nvmlDeviceGetPersistenceMode(handle device, int *mode)
+{
+    LOAD(gpu, device);
+    *mode = is_persistent(device);
+    return SUCCESS;
+}
+
+int nvmlDeviceSetPersistenceMode(handle device, int mode)
+{
+    LOAD(gpu, device);
+    char path[160];
+    if (mode < 0 || mode > 1)
+        return INVALID_ARGUMENT;
+    if (geteuid())
+        return NO_PERMISSION;
+    persistence_path(device, path);
+    if (!mode)
+        return unlink(path) && errno != ENOENT ? UNKNOWN : SUCCESS;
+    FILE *file = fopen(path, "w");
+    return !file || fclose(file) ? UNKNOWN : SUCCESS;
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v3(handle device, unsigned *count, struct process *found)

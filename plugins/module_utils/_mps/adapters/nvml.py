@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .. import paths
@@ -12,9 +13,12 @@ from ..errors import MpsError, NeedsPynvmlError
 from . import process
 
 NO_GPU = "this host has no NVIDIA GPU, by NVML or on the PCI bus"
-TIMEOUT = 10.0
+# Without persistence mode, the driver takes about 30 s to start on eight idle GPUs.
+TIMEOUT = 60.0
 EXCLUSIVE_PROCESS = 3
 
+_SILENT = "NVML did not answer within"
+_MAX_QUOTE = 300
 _PCI_DEVICES = "/sys/bus/pci/devices"
 _NVIDIA = "0x10de"
 _DISPLAY_CONTROLLER = "0x03"
@@ -40,6 +44,7 @@ class Gpu(NamedTuple):
     compute_mode: int | None
     processes: list[GpuProcess]
     compute_capability: int | None = None
+    persistent: bool | None = None
 
 
 class Inventory(NamedTuple):
@@ -55,6 +60,10 @@ class Inventory(NamedTuple):
     def has_gpu(self) -> bool:
         return bool(self.gpus or self.unreadable or self.on_bus)
 
+    @property
+    def timed_out(self) -> bool:
+        return self.error is not None and self.error.startswith(_SILENT)
+
     @classmethod
     def from_json(cls, fields: list[Any]) -> Inventory:
         inventory = cls(*fields)
@@ -63,9 +72,7 @@ class Inventory(NamedTuple):
 
 
 def read(pynvml_directory: str | None = None, timeout: float = TIMEOUT) -> Inventory:
-    answer = _call(pynvml_directory, {}, timeout)
-    fields = [answer.get("driver"), answer.get("gpus", []), answer.get("unreadable", 0), answer.get("error")]
-    return Inventory.from_json([*fields, count_on_bus()])
+    return _inventory(_call(pynvml_directory, {}, timeout))
 
 
 def has_gpu(pynvml_directory: str | None) -> bool:
@@ -73,9 +80,12 @@ def has_gpu(pynvml_directory: str | None) -> bool:
     return count_on_bus() > 0 or read(pynvml_directory).has_gpu
 
 
-def set_compute_modes(modes: dict[str, int], timeout: float = TIMEOUT) -> None:
-    if error := _call(None, modes, timeout).get("error"):
-        raise MpsError(f"The compute mode of {', '.join(modes)} could not be set: {error}.")
+def set_modes(compute: Mapping[str, int], persistence: Mapping[str, bool]) -> Inventory:
+    """Sets modes by UUID, and returns the GPUs as they then are. A GPU may refuse persistence mode."""
+    inventory = _inventory(_call(None, {"compute": compute, "persistence": persistence}, TIMEOUT))
+    if inventory.error:
+        raise MpsError(f"The modes of {', '.join({**compute, **persistence})} could not be set: {inventory.error}.")
+    return inventory
 
 
 def count_on_bus() -> int:
@@ -87,17 +97,25 @@ def count_on_bus() -> int:
     return sum(field(d, "vendor") == _NVIDIA and field(d, "class").startswith(_DISPLAY_CONTROLLER) for d in devices)
 
 
-def _call(pynvml_directory: str | None, modes: dict[str, int], timeout: float) -> dict[str, Any]:
+def _inventory(answer: Mapping[str, Any]) -> Inventory:
+    # Only a missing driver says that there may be no GPU. After any other error, one counts as unreadable.
+    unreadable = answer.get("unreadable", int(not answer.get("no_driver")))
+    fields = [answer.get("driver"), answer.get("gpus", []), unreadable, answer.get("error"), count_on_bus()]
+    return Inventory.from_json(fields)
+
+
+def _call(pynvml_directory: str | None, modes: Mapping[str, Any], timeout: float) -> dict[str, Any]:
     # In a module run this file lies in Ansible's zip archive, which Python imports from as from a directory.
     search_path = [os.path.dirname(os.path.dirname(os.path.dirname(__file__))), pynvml_directory or paths.RELEASE]
     program = f"import sys; sys.path[:0] = {search_path!r}; from _mps.adapters.nvml_child import main; main()"
     try:
         finished = process.run([sys.executable, "-ISBc", program], timeout, json.dumps(modes))
-        answer: dict[str, Any] = json.loads(finished.output.rpartition("\n")[2])
     except process.TimedOutError:
-        return {"error": f"NVML did not answer within {timeout:g}s"}
-    except ValueError:
-        return {"error": "NVML crashed"}
+        return {"error": f"{_SILENT} {timeout:g}s"}
+    last_line = finished.output.strip().rpartition("\n")[2]
+    if finished.status != 0 or not last_line.startswith("{"):
+        return {"error": f'NVML crashed with status {finished.status} and the output "{last_line[:_MAX_QUOTE]}"'}
+    answer: dict[str, Any] = json.loads(last_line)
     if answer.get("needs_pynvml"):
         raise NeedsPynvmlError(f"pynvml is missing from {paths.RELEASE}. Run gpushare.mps.rollout again.")
     return answer

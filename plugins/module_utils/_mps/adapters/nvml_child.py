@@ -1,4 +1,4 @@
-"""The child process of nvml.py: sets the compute modes given on standard input, then prints the inventory."""
+"""The child process of nvml.py: sets the modes given on standard input, then prints the inventory."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+_LIBRARY = "libnvidia-ml.so.1"
 _MIB = 1 << 20
 
 
@@ -22,24 +24,36 @@ def main() -> None:
     os._exit(0)
 
 
-def _answer(modes: dict[str, int]) -> dict[str, Any]:
+def _answer(modes: dict[str, Any]) -> dict[str, Any]:
     try:
-        ctypes.CDLL("libnvidia-ml.so.1")
-    except OSError:
-        return {"error": "libnvidia-ml.so.1 is not installed"}
+        ctypes.CDLL(_LIBRARY)
+    except OSError as error:
+        if str(error).startswith(f"{_LIBRARY}: cannot open"):
+            return {"error": f"{_LIBRARY} is not installed", "no_driver": True}
+        return {"error": str(error)}
     try:
         import pynvml
     except ImportError:
         return {"needs_pynvml": True}
     try:
         pynvml.nvmlInit()
-        for uuid, mode in modes.items():
-            pynvml.nvmlDeviceSetComputeMode(pynvml.nvmlDeviceGetHandleByUUID(uuid), mode)
+        _set_modes(pynvml, modes)
         gpus = [_gpu(pynvml, index) for index in range(pynvml.nvmlDeviceGetCount())]
         driver = pynvml.nvmlSystemGetDriverVersion()
     except pynvml.NVMLError as error:
-        return {"error": str(error)}
+        return {"error": str(error), "no_driver": error.value == pynvml.NVML_ERROR_DRIVER_NOT_LOADED}
+    except Exception as error:  # noqa: BLE001 (bindings that do not fit the driver can raise anything)
+        return {"error": f"{type(error).__name__}: {error}"}
     return {"driver": driver, "gpus": [gpu for gpu in gpus if gpu], "unreadable": gpus.count(None)}
+
+
+def _set_modes(nvml: Any, modes: dict[str, Any]) -> None:
+    for uuid, mode in modes.get("compute", {}).items():
+        nvml.nvmlDeviceSetComputeMode(nvml.nvmlDeviceGetHandleByUUID(uuid), mode)
+    for uuid, enabled in modes.get("persistence", {}).items():
+        # A refusal costs only speed, and shows in the inventory.
+        with suppress(nvml.NVMLError):
+            nvml.nvmlDeviceSetPersistenceMode(nvml.nvmlDeviceGetHandleByUUID(uuid), int(enabled))
 
 
 def _gpu(nvml: Any, index: int) -> list[Any] | None:
@@ -79,6 +93,7 @@ def _gpu(nvml: Any, index: int) -> list[Any] | None:
             optional(nvml.nvmlDeviceGetComputeMode),
             list(processes.values()),
             (optional(nvml.nvmlDeviceGetCudaComputeCapability) or [None])[0],
+            {0: False, 1: True}.get(optional(nvml.nvmlDeviceGetPersistenceMode)),
         ]
     except nvml.NVMLError:
         return None

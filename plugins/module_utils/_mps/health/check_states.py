@@ -68,8 +68,9 @@ class CheckStates:
             # The next failure must still fall within the grace, or the grace would outlast its 60 s.
             booting = now + brief + (now - started) < self._born + BOOT_GRACE
             quiet = planned or (booting and state.tracker.status == INITIALIZING)
+            thresholds = config.thresholds._replace(failure_threshold=1) if result.certain else config.thresholds
             state = state._replace(
-                tracker=state.tracker.observe(result.verdict, config.thresholds, quiet=quiet),
+                tracker=state.tracker.observe(result.verdict, thresholds, quiet=quiet),
                 expires=now + self._lifetime(check),
                 updated=wall,
                 fault=_fault(state.fault, result.verdict, deep=result.deep),
@@ -119,7 +120,7 @@ class CheckStates:
     def _lifetime(self, check: Job) -> float:
         config = self._config
         longest_gap = max(config.interval * check.intervals, config.thresholds.retry_delay)
-        # A tick that has lived out its time cuts a run short, unless it is a probe, and the next tick repeats it.
+        # A tick that has lived out its time cuts short what it started last, and the next tick repeats that.
         longest_run = 2 * check.timeout or config.thresholds.timeout
         return max(STALE_INTERVALS * config.interval, longest_gap + longest_run + 1)
 

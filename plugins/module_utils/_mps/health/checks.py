@@ -25,6 +25,10 @@ from .status import (
 )
 from .status_file import MAINTENANCE
 
+DRIVER_STARTING = "the NVIDIA driver is slow to answer, as when it starts without persistence mode"
+
+_QUICK_NVML = 10.0
+
 
 def registered(config: Config, site_checks: Sequence[dict[str, Any]]) -> list[Job]:
     if config.maintenance:
@@ -78,16 +82,21 @@ class GpuCheck(Job):
     intervals = 6
     timeout = nvml.TIMEOUT
 
-    def run(self, view: View) -> Result:  # noqa: ARG002
-        daemon = self.config.daemon
-        inventory = nvml.read()
+    def run(self, view: View) -> Result:
+        daemon, known, started = self.config.daemon, view.data.get(self.key, {}), time.monotonic()
+        # A driver that was quick and now is silent may hang, or may only be cold. Meanwhile the host is not OK.
+        inventory = nvml.read(timeout=_QUICK_NVML if known.get("quick") else self.timeout)
+        if inventory.timed_out and known.get("quick"):
+            return Result(Verdict(INITIALIZING, DRIVER_STARTING), {**known, "quick": False})
         faults = capability.unmet(inventory, daemon.gpus, capability.missing_binaries()) + [
             f"{capability.describe(gpu)} is not in exclusive mode; restart {paths.DAEMON_UNIT} to set it"
             for gpu in inventory.gpus
             if daemon.exclusive_mode and gpu.uuid in daemon.gpus and gpu.compute_mode != nvml.EXCLUSIVE_PROCESS
         ]
         verdict = Verdict(IMPAIRED, "; ".join(faults)) if faults else Verdict(OK)
-        return Result(verdict, {"inventory": inventory, "at": time.monotonic()}, deep=True)
+        now = time.monotonic()
+        data = {"inventory": inventory, "at": now, "quick": not faults and now - started < _QUICK_NVML / 2}
+        return Result(verdict, data, deep=True, certain=inventory.timed_out)
 
 
 class RuntimeCheck(Job):

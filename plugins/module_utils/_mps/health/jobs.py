@@ -19,11 +19,15 @@ class View(NamedTuple):
 
 
 class Result(NamedTuple):
-    """What a run found. No verdict means that nothing was learnt. A `deep` failure is one that a probe cannot see."""
+    """What a run found. No verdict means that nothing was learnt.
+
+    A `deep` failure is one that a probe cannot see, and a `certain` one needs no further runs to confirm it.
+    """
 
     verdict: Verdict | None = None
     data: Data | None = None
     deep: bool = False
+    certain: bool = False
 
 
 class Job:

@@ -19,7 +19,7 @@ from ..health.status import OK
 from ..ledger import holders
 from ..locks import host_lock
 from ..notify import metrics
-from . import compute_mode, disruption, files, pipes, release, shm
+from . import disruption, files, gpu_modes, pipes, release, shm
 from .plan import Payload, Work, make_plan
 from .settings import Settings
 
@@ -142,12 +142,12 @@ def _activate(current: Config, old: Config | None, *, reload: bool, restart: boo
         systemd.systemctl("stop", paths.DAEMON_UNIT)
         # With the driver half replaced this fails, and then the reboot restores the modes.
         with suppress(MpsError):
-            compute_mode.make_exclusive([])
+            gpu_modes.restore()
     else:
         # The reporter will have a better reason than these.
         with suppress(MpsError):
             systemd.systemctl("restart" if restart else "start", paths.DAEMON_UNIT)
-            compute_mode.make_exclusive(daemon.exclusive_gpus)
+            gpu_modes.enforce(daemon.exclusive_gpus)
         shm.provide(current.shm_mib)
         if pipes.links_are_stale(daemon.pipe_directory) and _daemon_is_active():
             pipes.open_to_clients(daemon.pipe_directory)

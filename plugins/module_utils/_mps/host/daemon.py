@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
+import select
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from .. import config, launch, paths
-from ..adapters import control, process
+from ..adapters import control, nvml, process
 from ..errors import MpsError
 from ..health import signals, stability
-from . import compute_mode, device_nodes, pipes, shm
+from . import device_nodes, gpu_modes, pipes, shm
 
 # RestartPreventExitStatus in the unit.
 _EX_CONFIG = 78
@@ -33,12 +35,9 @@ def run() -> None:
         raise MpsError(f"Another MPS daemon runs on {daemon.pipe_directory}: {owner}.")
     pipes.prepare(daemon.pipe_directory)
     shm.provide(current.shm_mib)
-    try:
+    with _noting_errors():
         device_nodes.provide(_STEP_TIMEOUT)
-        compute_mode.make_exclusive(daemon.exclusive_gpus, _STEP_TIMEOUT)
-    except MpsError as error:
-        # The reporter says what is wrong with the GPUs, and running containers still need the daemon.
-        sys.stderr.write(f"{error}\n")
+    _set_modes_aside(daemon.exclusive_gpus)
 
     multiuser = serves_several_users(binary)
     launch.save(daemon, multiuser=multiuser)
@@ -54,6 +53,37 @@ def run() -> None:
     }
     argv = shm.as_dev_shm([binary, "-f", *([_MULTIUSER] if multiuser else [])])
     os.execvpe(argv[0], argv, env)  # noqa: S606
+
+
+def _set_modes_aside(exclusive: Sequence[str]) -> None:
+    """Sets the GPUs' modes in another process of the unit, since a cold driver outlasts the unit's start timeout."""
+    done, working = os.pipe()
+    if child := os.fork():
+        os.close(working)
+        os.waitpid(child, 0)
+        # The first client should find exclusive mode in force. Nothing depends on persistence mode.
+        select.select([done], [], [], _STEP_TIMEOUT if exclusive else 0)
+        os.close(done)
+        return
+    try:
+        # Twice, so that the daemon has no child that is not one of its servers.
+        if not os.fork():
+            with _noting_errors():
+                gpu_modes.enforce(exclusive)
+                # A cold driver may have made its files only now.
+                device_nodes.provide(nvml.TIMEOUT)
+    finally:
+        os._exit(0)
+
+
+@contextmanager
+def _noting_errors() -> Iterator[None]:
+    """Writes an error to the journal, and goes on: running containers need the daemon whatever ails the GPUs."""
+    try:
+        yield
+    except (MpsError, OSError) as error:
+        sys.stderr.write(f"{error}\n")
+        sys.stderr.flush()
 
 
 def await_answer() -> None:

@@ -16,7 +16,7 @@ from ..health.status import IMPAIRED
 from ..ledger import holders
 from ..ledger.holders import Container
 from ..ledger.share import DEDICATED
-from . import disruption, files, pipes, release, shm
+from . import disruption, files, gpu_modes, pipes, release, shm
 from .settings import Settings
 
 
@@ -182,6 +182,7 @@ class _Host(NamedTuple):
         needed = {
             **{f"reset the mode of {path}": True for path in files.closed_directories(stored.daemon.pipe_directory)},
             "set exclusive mode": running and any(mode != nvml.EXCLUSIVE_PROCESS for mode in modes),
+            "turn persistence mode on": running and gpu_modes.lack_persistence(self.inventory.gpus),
             "start the daemon": running and not self.daemon_is_up,
             "stop the daemon": not running and self.daemon_is_up,
             "renew the clients' sockets": running

@@ -15,7 +15,7 @@ from ..ledger import holders
 from ..ledger.holders import Container
 from ..locks import host_lock
 from ..notify import metrics
-from . import compute_mode, disruption, files, pipes, shm
+from . import disruption, files, gpu_modes, pipes, shm
 from .plan import stored_config
 from .settings import Settings
 
@@ -74,9 +74,9 @@ def _dismantle(settings: Settings) -> list[str]:
         docker.remove(container.id)
     _stop(paths.DAEMON_UNIT)
     try:
-        compute_mode.make_exclusive([])
+        gpu_modes.restore()
     except MpsError as error:
-        warnings.append(f"{error} The next boot restores it.")
+        warnings.append(f"{error} The next boot restores them.")
     shm.remove()
     for directory in _pipe_directories():
         pipes.remove(directory)

@@ -77,7 +77,7 @@ class Tick:
         self._data = {key: data for key, data in memory["data"].items() if key in keys}
         self._triggered = self._begun if triggered else min(memory["triggered"], self._begun)
         self._publisher = Publisher(current, self._check_states, work.outbox, root)
-        self._running: set[Job] = set()
+        self._running: dict[Job, float] = {}
         self._finished: queue.SimpleQueue[tuple[Job, float, Result]] = queue.SimpleQueue()
 
     def run(self) -> None:
@@ -107,7 +107,7 @@ class Tick:
         due = [check for check in self._checks if self._due(check, early) <= now]
         for job in [*due, *(chore for chore in self._chores if chore.is_wanted(view))]:
             if job not in self._running:
-                self._running.add(job)
+                self._running[job] = now
                 threading.Thread(target=self._run_job, args=(job, view, now), daemon=True).start()
 
     def _run_job(self, job: Job, view: View, started: float) -> None:
@@ -127,7 +127,7 @@ class Tick:
             job, started, result = self._finished.get(timeout=wait)
         except queue.Empty:
             return
-        self._running.remove(job)
+        del self._running[job]
         self._record(job, started, result)
 
     def _record(self, job: Job, started: float, result: Result) -> None:
@@ -140,8 +140,12 @@ class Tick:
         self._publisher.publish(memory, wall)
 
     def _has_lived_out(self) -> bool:
-        probing = any(job.key == checks.DaemonCheck.key for job in self._running)
-        return self._clock.monotonic() > self._begun + _MAX_LIFE and not probing
+        """Whether to leave although jobs run. A probe may end first, and so may a check that began in time."""
+        now, end = self._clock.monotonic(), self._begun + _MAX_LIFE
+        return now > end and not any(
+            job.key == checks.DaemonCheck.key or (job.type and started < end and now < started + job.timeout + 1)
+            for job, started in self._running.items()
+        )
 
     def _may_leave(self) -> bool:
         next_tick = max(self._clock.monotonic(), self._begun + TIMER_PERIOD - _TIMER_SLACK)
