@@ -1,18 +1,14 @@
 # Copyright (c) The gpushare.mps contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-"""Connects a deployment to Ansible: the role's variables, the user's module_defaults and the modules on the host."""
+"""Sends a host its list, with the user's module_defaults and any code that it asks for, and prints what it reports."""
 
 from __future__ import annotations
 
-import uuid
-from collections.abc import Mapping
-from typing import Any
-
 from ..module_utils._mps import values
-from ..module_utils._mps.deploy.booking import LEASE_BOUNDS
+from ..module_utils._mps.adapters.community_docker import CONTAINER
 from ..module_utils._mps.errors import MpsError
-from ..plugin_utils._deployment import DOCKER_CONTAINER, Deployment
+from ..plugin_utils import _community_docker
 from ..plugin_utils._host_action import HostAction, Result
 from ..plugin_utils._module_defaults import module_defaults
 from ..plugin_utils._variables import refuse_other_case
@@ -23,34 +19,21 @@ class ActionModule(HostAction):
         refuse_other_case(self._task_vars)
         given = self._task.args["request"]
         try:
-            terms = self._terms(given)
+            prunes = values.Variables(given, "mps_workloads_").read("prune", values.boolean, False)
         except MpsError as error:
             return {"failed": True, "msg": str(error)}
-        if values.is_blank(given["containers"]) and not terms["prune"]:
+        if values.is_blank(given["containers"]) and not prunes:
             return {"changed": False, "actions": [], "skip_reason": "mps_workloads_containers is not set"}
-        deployment = Deployment(self, terms, check_mode=self._task.check_mode)
-        result = deployment.preview() if given["preview"] and not self._task.check_mode else deployment.run()
-        self.tell([] if result.get("failed") else result["actions"])
-        return result
-
-    def _terms(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        read = values.Variables(given, "mps_workloads_").read
-        return {
-            "containers": given["containers"],
-            "defaults": module_defaults(DOCKER_CONTAINER, self._task, self._templar),
-            "group": read("group", values.text, "default"),
-            "prune": read("prune", values.boolean, False),
-            "min_uptime": read("min_uptime", values.seconds, 2, 0, 3600),
-            "lease_seconds": read("lease_seconds", values.seconds, 600, *LEASE_BOUNDS),
-            "require_healthy": given["require_healthy"],
-            "owner": None if given["preview"] or self._task.check_mode else uuid.uuid4().hex,
+        sent: dict[str, str] = {}
+        request = {
+            **given,
+            "defaults": module_defaults(f"{_community_docker.COLLECTION}.{CONTAINER}", self._task, self._templar),
+            "alone": len(self._task_vars["ansible_play_hosts_all"]) == 1,
+            "modules_version": _community_docker.version(),
+            "modules": sent,
         }
-
-    def predict(self, module: str, arguments: Mapping[str, Any]) -> Result:
-        """Run a module in check and diff mode, whatever the task's own."""
-        real = self._task.check_mode, self._task.diff
-        self._task.check_mode = self._task.diff = True
-        try:
-            return self.call(module, arguments)
-        finally:
-            self._task.check_mode, self._task.diff = real
+        # The host asks before it changes anything, and never for code that it was sent.
+        while needed := (result := self.request(request)).pop("needs_modules", None):
+            sent.update({name: _community_docker.archive(self, name, self._task_vars) for name in needed})
+        self.tell(result.get("actions", []))
+        return result

@@ -34,6 +34,10 @@ options:
     description: How long the room is held for a container that does not exist yet.
     type: float
     default: 600
+  allow_disruption:
+    description: Whether the plan may move a container whose entry did not change to another GPU, to make room.
+    type: bool
+    default: false
 notes:
   - It needs root.
   - Your task replaces a container without draining it. Run M(gpushare.mps.mps_drain) first.
@@ -100,24 +104,27 @@ compose:
 import uuid
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._front_end import PYNVML_OPTION, respond
+from ..module_utils._front_end import PYNVML_OPTION, DiscreetModule, respond
 from ..module_utils._mps import values
 from ..module_utils._mps.deploy import booking, entry, own_tasks
+from ..module_utils._mps.deploy.system import System
 
 
 def plan(params: dict[str, Any], *, check_mode: bool) -> dict[str, Any]:
     lease_seconds = values.seconds(params["lease_seconds"], "lease_seconds", *booking.LEASE_BOUNDS)
     leasing = booking.Leasing(None if check_mode else uuid.uuid4().hex, lease_seconds, check_mode)
-    return own_tasks.plan(entry.parse_all(params["containers"], "containers"), leasing, params["pynvml_directory"])
+    entries = entry.parse_all(params["containers"], "containers")
+    return own_tasks.plan(
+        System(params["pynvml_directory"]), entries, leasing, allow_disruption=params["allow_disruption"]
+    )
 
 
 def main() -> None:
-    module = AnsibleModule(
+    module = DiscreetModule(  # type: ignore[no-untyped-call]
         argument_spec={
             "containers": {"type": "list", "elements": "dict", "required": True},
             "lease_seconds": {"type": "float", "default": 600},
+            "allow_disruption": {"type": "bool", "default": False},
             **PYNVML_OPTION,
         },
         supports_check_mode=True,

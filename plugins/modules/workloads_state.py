@@ -9,7 +9,7 @@ module: workloads_state
 short_description: The working part of the role mps_workloads
 version_added: 0.1.0
 description:
-  - Plans a host's containers, and has M(community.docker.docker_container) change those that need it.
+  - Plans a host's containers and changes them, with M(community.docker.docker_container) to compare and create.
   - Use the role. This module's options and results change without notice.
 author: The gpushare.mps contributors (!UNKNOWN)
 extends_documentation_fragment:
@@ -30,6 +30,10 @@ actions:
   returned: always
   type: list
   elements: str
+containers:
+  description: By name, each container's C(outcome), and whether it C(failed).
+  returned: when the host has worked on its list
+  type: dict
 """
 
 import json
@@ -37,7 +41,8 @@ import json
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._front_end import PYNVML_OPTION, respond
-from ..module_utils._mps.deploy import stages
+from ..module_utils._mps.deploy import request
+from ..module_utils._mps.deploy.system import System
 
 
 def main() -> None:
@@ -45,8 +50,8 @@ def main() -> None:
         argument_spec={"request": {"type": "str", "required": True, "no_log": True}, **PYNVML_OPTION},
         supports_check_mode=True,
     )
-    request = json.loads(module.params["request"])
-    respond(module, lambda: stages.run(request, module.params["pynvml_directory"], check_mode=module.check_mode))
+    given, system = json.loads(module.params["request"]), System(module.params["pynvml_directory"])
+    respond(module, lambda: request.answer(given, system, check_mode=module.check_mode), detached=True)
 
 
 if __name__ == "__main__":

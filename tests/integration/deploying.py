@@ -1,8 +1,9 @@
 """What the tests of the role mps_workloads share."""
 
 import json
+from contextlib import contextmanager
 
-from testbed.observe import containers
+from testbed.observe import containers, eventually
 from testbed.plays import play
 
 ROLE = {"ansible.builtin.import_role": {"name": "gpushare.mps.mps_workloads"}}
@@ -17,6 +18,19 @@ def settings(entries, **variables):
 def run_role(ansible, entries, *options, succeeds=True, **variables):
     """The role alone, which costs less than the playbook around it."""
     return ansible.playbook(play(ROLE), *options, variables=settings(entries, **variables), succeeds=succeeds)
+
+
+@contextmanager
+def watching(host, ansible, entries):
+    """A deploy that is watching the replacement of its first entry. It is killed on the host when the block ends."""
+    name = entries[0]["name"]
+    with ansible.start(play(ROLE), variables=settings(entries, min_uptime=3600)) as process:
+        try:
+            eventually(lambda: name + PARKED in ids(host) and name in running(host), "the replacement")
+            yield
+        finally:
+            host.run("pkill", "-9", "--full", "--exact", "/usr/bin/python3", check=False)
+            process.communicate()
 
 
 def ids(host):

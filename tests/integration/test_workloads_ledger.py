@@ -1,6 +1,6 @@
 """Who gets room: beside strangers, beside another deploy, and after a deploy has died."""
 
-from integration.deploying import PARKED, ROLE, ids, promised, run_role, running, settings
+from integration.deploying import ROLE, promised, run_role, running, settings, watching
 from testbed import Gpu, Process, gpu_uuid
 from testbed.observe import containers, env_of, eventually
 from testbed.plays import entry, play
@@ -51,34 +51,30 @@ def test_of_deploys_and_plans_at_once_only_one_gets_the_room(start_host, control
     assert len(containers(host)) == (rivals[2].returncode != 0)
 
 
-def test_a_killed_deploy_keeps_its_way_back_and_holds_room_only_until_its_lease_ends(start_host, controller_for):
+def test_a_deploy_holds_the_room_that_it_planned_until_it_dies(start_host, controller_for):
     host = start_host(gpus=[Gpu()])
     ansible = controller_for(host)
     ansible.rollout()
-    run_role(ansible, [entry("app", "12G", restart_policy="always")])
-    original = ids(host)["app"]
-    wanted = [entry("app", "12G", restart_policy="always", env={"V": "2"}), entry("late", "8G")]
-    dying = ansible.start(play(ROLE), variables=settings(wanted, min_uptime=3600))
-    eventually(lambda: "app" + PARKED in ids(host) and "app" in running(host), "the replacement")
-    # Its workers have sessions of their own, and would outlive a SIGKILL.
-    dying.terminate()
-    dying.communicate()
-
+    run_role(ansible, [entry("app", "12G")])
     rival = [entry("rival", "8G")]
-    [refused] = ansible.module(PLAN, "--check", containers=rival).values()
-    assert "has 2083 MiB left (held by app, late (being deployed))" in refused["msg"]
 
-    host.reboot()
-    eventually(lambda: running(host) == {"app"}, "the parked container to be stopped again")
-    broken = [{**wanted[0], "command": ["false"]}]
-    assert "put back" in run_role(ansible, broken, succeeds=False, min_uptime=30).output
-    assert (ids(host), running(host)) == ({"app": original}, {"app"})
+    with watching(host, ansible, [entry("app", "12G", env={"V": "2"}), entry("late", "8G")]):
+        [refused] = ansible.module(PLAN, "--check", containers=rival).values()
 
-    [leased] = ansible.module(PLAN, containers=[entry("late", "8G")], lease_seconds=1).values()
-    assert not leased["failed"]
-    eventually(lambda: not ansible.module(PLAN, containers=rival)[host.name]["failed"], "the lease to end")
+    assert "MiB left (held by app, late (being deployed))" in refused["msg"]
     run_role(ansible, rival)
     eventually(lambda: promised(host) == 20480, "the ledger")
+
+
+def test_a_plan_holds_room_only_until_its_lease_ends(start_host, controller_for):
+    ansible = controller_for(host := start_host(gpus=[Gpu()]))
+    ansible.rollout()
+
+    [leased] = ansible.module(PLAN, containers=[entry("late", "16G")], lease_seconds=1).values()
+
+    assert not leased["failed"]
+    rival = [entry("rival", "16G")]
+    eventually(lambda: not ansible.module(PLAN, containers=rival)[host.name]["failed"], "the lease to end")
 
 
 def test_a_daemon_for_one_user_refuses_a_second(start_host, controller_for):

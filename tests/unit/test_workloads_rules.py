@@ -115,18 +115,18 @@ def test_a_stranger_holds_the_gpus_that_it_names(settings, held, endangered):
 
 def test_the_limit_on_clients_counts_processes():
     crowd = [Holding(f"crowd{n}", Share(f"crowd{n}", NVIDIA_MPS, (f"GPU-{n}",), 1, 45)) for n in range(2)]
-    assert allocation.allocate(entries(shared(processes=3)), {}, crowd, [], CAPACITY)
+    assert allocation.allocate(entries(shared(processes=3)), allocation.Claims(), crowd, [], CAPACITY)
     with pytest.raises(MpsError, match="needs 4 of a GPU's 48 MPS clients, but 3 are left"):
-        allocation.allocate(entries(shared(processes=4)), {}, crowd, [], CAPACITY)
+        allocation.allocate(entries(shared(processes=4)), allocation.Claims(), crowd, [], CAPACITY)
 
 
 def test_only_a_search_that_gave_up_says_that_a_fit_may_exist():
     wanted = entries(shared(600), shared(600), shared(600))
     with pytest.raises(MpsError, match=r"^app\d needs 600 MiB, but the roomiest GPU has 400 MiB left"):
-        allocation.allocate(wanted, {}, [], [], CAPACITY)
+        allocation.allocate(wanted, allocation.Claims(), [], [], CAPACITY)
 
     with pytest.raises(MpsError, match=r"gave up, though one may exist.* app\d needs 600 MiB"):
-        allocation.allocate(wanted, {}, [], [], CAPACITY._replace(effort=Effort(exact=0, repacking=0)))
+        allocation.allocate(wanted, allocation.Claims(), [], [], CAPACITY._replace(effort=Effort(exact=0, repacking=0)))
 
 
 @pytest.mark.parametrize(

@@ -10,5 +10,13 @@ class MpsError(Exception):
     """Something that the user can mend. The text says what was asked, what is there and what to do."""
 
 
+class NeedsModulesError(MpsError):
+    """The host lacks the code of these modules of community.docker. The action plugin answers by sending it."""
+
+    def __init__(self, modules: list[str]) -> None:
+        super().__init__(f"The host does not have the code of {', '.join(modules)}.")
+        self.modules = modules
+
+
 class NeedsPynvmlError(MpsError):
     """The host has NVML, but no rollout has brought the bindings yet. The action plugins answer by sending them."""

@@ -26,6 +26,9 @@ GPU_MODES_LOCK = f"{RUN}/gpu-modes.lock"
 DAEMON_LOG = f"{RUN}/daemon.log"
 LEASES = f"{RUN}/leases.json"
 HOST_LOCK = f"{RUN}/host.lock"
+NAME_LOCKS = f"{RUN}/names.lock"
+# The code of the modules of community.docker that deploys have sent.
+MODULES = f"{RUN}/modules"
 LIVE_OUTBOX = f"{RUN}/outbox.json"
 # A link to the pipe directory that exists only while the daemon is up. Containers mount through it, so without the
 # daemon Docker cannot start them, and another pipe directory needs no new containers.
@@ -37,6 +40,7 @@ STATE = "/var/lib/gpushare-mps"
 OUTBOX = f"{STATE}/outbox.json"
 SUSPENDED = f"{STATE}/suspended.json"
 DEPLOYED = f"{STATE}/deployed.json"
+CHANGES = f"{STATE}/changes"
 
 DAEMON_UNIT = "nvidia-mps.service"
 REPORTER_UNIT = "mps-health.service"

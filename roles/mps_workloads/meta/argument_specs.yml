@@ -5,9 +5,10 @@ argument_specs:
     short_description: Run Docker containers that share NVIDIA GPUs under ceilings
     description:
       - Places all of a host's containers together, and runs them through M(community.docker.docker_container).
-      - An MPS container is made only while M(gpushare.mps.mps_probe) would be green. A replacement that does not come
+      - An MPS container is started only while M(gpushare.mps.mps_probe) would be green. A replacement that does not come
         up is undone.
-      - It needs root. It sets C(mps_workloads_result), with the list C(actions).
+      - It needs root. It sets C(mps_workloads_result), with the list C(actions) and each container's outcome in
+        C(containers).
     author: The gpushare.mps contributors
     options:
       mps_workloads_containers:
@@ -16,9 +17,10 @@ argument_specs:
           - C(mps) takes C(memory) (required, MiB or a size such as V(4GiB)), C(max_compute_percent) (1 to 100),
             C(priority) (V(normal) or V(low)), C(processes) and C(gpu) (an index or a UUID).
           - C(gpus) is a number of whole GPUs, or V(all). An entry with neither is passed on as written.
+          - C(depends_on) lists the entries that must be up, and healthy if they have a check, before this one starts.
         type: raw
       mps_workloads_group:
-        description: A name for this list, so that pruning leaves the containers of other lists alone.
+        description: A name for this list. A deploy neither changes nor prunes the containers of another group.
         type: str
         default: default
       mps_workloads_prune:
@@ -26,10 +28,13 @@ argument_specs:
         type: raw
         default: false
       mps_workloads_min_uptime:
-        description: The seconds that a new container must stay up to count as started.
+        description: The seconds that a container must stay up after its start to pass.
         type: raw
-        default: 2
+        default: 10
+      mps_workloads_allow_disruption:
+        description: Whether a container whose entry did not change may be restarted on another GPU, to make room.
+        type: raw
+        default: false
       mps_workloads_lease_seconds:
-        description: How long planned room stays held after a deploy has died.
+        description: Has no effect. The room that a deploy has planned is free as soon as that deploy ends or dies.
         type: raw
-        default: 600

@@ -6,7 +6,7 @@
       group: "{{ mps_workloads_group }}"
       prune: "{{ mps_workloads_prune }}"
       min_uptime: "{{ mps_workloads_min_uptime }}"
-      lease_seconds: "{{ mps_workloads_lease_seconds }}"
+      allow_disruption: "{{ mps_workloads_allow_disruption }}"
       # The playbook deploy sets these two.
       preview: "{{ __mps_workloads_preview | default(false) }}"
       require_healthy: "{{ __mps_workloads_require_healthy | default(false) }}"

@@ -6,13 +6,16 @@ import json
 import os
 import re
 import socket
+import time
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 
 from .. import paths
 from ..errors import MpsError
 from . import process, systemd
-from .docker_types import Container, Image, Json, read_container, read_image
+from .docker_copy import copy_settings
+from .docker_types import Container, Image, Json, RestartPolicy, read_container, read_image
 
 SOCKET = "/var/run/docker.sock"
 UNIT = "docker.service"
@@ -67,6 +70,11 @@ def containers() -> list[Container]:
     return sorted(filter(None, found), key=lambda container: container.name)
 
 
+def names() -> list[str]:
+    """Those of every container. A legacy link adds a name with a second slash, which is left out."""
+    return [name[1:] for summary in _summaries(TIMEOUT) for name in summary["Names"] or [] if name.count("/") == 1]
+
+
 def _summaries(timeout: float) -> list[Json]:
     listed: list[Json] = json.loads(_request("GET", "/containers/json?all=1", timeout))
     return listed
@@ -98,6 +106,18 @@ def create(name: str, details: Json) -> str:
     )
 
 
+def copy(container: str, name: str, providers: Mapping[str, str]) -> str:
+    """Makes a container with the settings and the volumes of another, in the namespaces of these other providers."""
+    raw = json.loads(_request("GET", f"/containers/{container}/json"))
+    tagged = image(raw["Config"]["Image"])
+    settings, networks = copy_settings(raw, providers, keeps_tag=tagged is not None and tagged.id == raw["Image"])
+    made = create(name, settings)
+    for network in networks:
+        content = json.dumps({"Container": made, "EndpointConfig": networks[network]}).encode()
+        _request("POST", f"/networks/{network}/connect", content=content)
+    return made
+
+
 def start(container: str) -> None:
     _request("POST", f"/containers/{container}/start")
 
@@ -111,8 +131,17 @@ def stop(container: str, seconds: int | None = None, signal: str | None = None) 
     _request("POST", f"/containers/{container}/stop" + ("" if seconds is None else f"?t={seconds}"), None)
 
 
-def restart(container: str) -> None:
-    _request("POST", f"/containers/{container}/restart", None)
+def restart(container: str, seconds: int | None = None) -> None:
+    _request("POST", f"/containers/{container}/restart" + ("" if seconds is None else f"?t={seconds}"), None)
+
+
+def set_paused(container: str, *, paused: bool) -> None:
+    _request("POST", f"/containers/{container}/{'pause' if paused else 'unpause'}")
+
+
+def set_restart_policy(container: str, policy: RestartPolicy) -> None:
+    settings = {"RestartPolicy": {"Name": policy.name, "MaximumRetryCount": policy.retries}}
+    _request("POST", f"/containers/{container}/update", content=json.dumps(settings).encode())
 
 
 def rename(container: str, name: str) -> None:
@@ -120,13 +149,23 @@ def rename(container: str, name: str) -> None:
 
 
 def remove(container: str, *, volumes: bool = False) -> None:
+    """Returns when the container is gone and its name is free."""
     try:
         _request("DELETE", f"/containers/{container}?force=1&v={int(volumes)}")
     except MpsError:
         # Docker removes an auto_remove container by itself, and refuses to do it twice.
-        left = inspect(container)
-        if left and not left.auto_remove:
-            raise
+        deadline = time.monotonic() + TIMEOUT
+        while left := inspect(container):
+            if not (left.auto_remove or left.status == "removing") or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def last_exit_code(container: str) -> int | None:
+    """For a container that Docker has removed, from the few hundred events that it remembers."""
+    filters = f"%7B%22container%22:%5B%22{container}%22%5D,%22event%22:%5B%22die%22%5D%7D"
+    events = _request("GET", f"/events?since=1&until={time.time():.6f}&filters={filters}").splitlines()
+    return int(json.loads(events[-1])["Actor"]["Attributes"]["exitCode"]) if events else None
 
 
 def log_tail(container: Container, lines: int) -> str:

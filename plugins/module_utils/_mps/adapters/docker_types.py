@@ -62,6 +62,7 @@ class Container(NamedTuple):
     providers: tuple[str, ...] = ()
     access: Access = Access()
     settings: str = ""
+    health_output: str = ""
 
     @property
     def running(self) -> bool:
@@ -103,6 +104,7 @@ def read_container(raw: Json) -> Container:
         providers=tuple(dict.fromkeys(mode.removeprefix(SHARING) for mode in modes if mode.startswith(SHARING))),
         access=read_access(host, config["Env"]),
         settings=json.dumps([raw["Id"], config, host, state["Status"], networks], sort_keys=True),
+        health_output=((state.get("Health") or {}).get("Log") or [{}])[-1].get("Output", ""),
     )
 
 

@@ -38,7 +38,6 @@ def audit(config: Config, view: View, known: Data) -> Data:
     containers = holders.containers() if docker_answers else []
     if may_act:
         repairs.revive(containers)
-        repairs.stop_doubles(containers)
     waiting = leases.in_force(stored, containers)
     if len(leases.unfulfilled(stored, containers)) < len(stored):
         leases.drop_fulfilled()

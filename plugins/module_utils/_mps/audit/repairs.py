@@ -6,10 +6,10 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from .. import paths
-from ..adapters import docker
-from ..deploy import deployed, drain
+from ..deploy import deployed, restarts
+from ..deploy.system import System
 from ..errors import MpsError
-from ..ledger.holders import PARKED, Container
+from ..ledger.holders import Container, base_name
 from .findings import ESCAPED, SERVER_LOST
 
 MAX_RESTARTS = 3
@@ -52,35 +52,26 @@ class Restarts:
 
 def restart(chosen: Sequence[str]) -> None:
     container_id, started_at = chosen
-    container = docker.inspect(container_id)
+    system = System()
+    container = system.inspect(container_id)
     # Someone may have stopped or restarted it since.
     if container and container.running and str(container.started_at) == started_at:
-        drain.detach_for_stop(container_id, container.name)
-        docker.restart(container_id)
+        restarts.start_anew(system, container)
 
 
 def revive(containers: Sequence[Container]) -> None:
     """Docker tries once to start a container whose mount or device is missing, and then gives up."""
     for container in containers:
-        if container.running or not container.share or container.name.endswith(PARKED):
+        if container.running or not container.share or base_name(container.name) != container.name:
             continue
         if not _has_restart_policy(container) or deployed.is_meant_to_rest(container.name):
             continue
         if any(name in container.error for name in _LATE_AT_BOOT):
             try:
-                docker.start(container.id)
-                sys.stdout.write(f"Started {container.name}, which could not start without the MPS daemon.\n")
+                if restarts.start_anew(System(), container):
+                    sys.stdout.write(f"Started {container.name}, which could not start without the MPS daemon.\n")
             except MpsError as error:
                 sys.stdout.write(f"Could not start {container.name}. {error}\n")
-
-
-def stop_doubles(containers: Sequence[Container]) -> None:
-    """After a killed deploy, a boot starts the parked container beside its replacement, and both use one share."""
-    running = {container.name: container for container in containers if container.running and container.share}
-    for name in running:
-        if parked := running.get(name + PARKED):
-            drain.stop(parked)
-            sys.stdout.write(f"Stopped {parked.name}, which ran beside its replacement.\n")
 
 
 def _has_restart_policy(container: Container) -> bool:

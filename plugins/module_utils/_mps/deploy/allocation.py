@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from .. import capability
@@ -51,16 +51,31 @@ class Capacity(NamedTuple):
         return not place([_demand(share, share.gpus[0])], rooms).unplaced
 
 
-def allocate(
+class Claims(NamedTuple):
+    """`current` holds what each entry's container has now. `may_move` says whether it is being replaced anyway.
+
+    Any other stays on its GPU, and the refusal names `opt_in`. Without an `opt_in`, any may move.
+    """
+
+    current: Mapping[str, Share] = {}
+    may_move: Callable[[str], bool] = lambda _name: True
+    opt_in: str | None = None
+
+
+def allocate(  # noqa: PLR0913, PLR0917
     entries: Sequence[Entry],
-    current: Mapping[str, Share],
+    claims: Claims,
     others: Sequence[Holding],
     leases: Sequence[Lease],
     capacity: Capacity,
+    taken: Sequence[Share] = (),
 ) -> dict[str, Share]:
-    """`current` holds what each entry's container has now, and `others` every holding that this run leaves alone."""
-    # A container has no claim to room that another deploy is about to take from it.
-    claims = {name: share for name, share in current.items() if not any(name in lease.counts_on for lease in leases)}
+    """`others` is every holding that this run leaves alone, and `taken` the GPUs that its other entries name."""
+    current = claims.current
+    others = [*others, *(Holding(share.name, share) for share in taken)]
+    # A container has no claim to room that this or another deploy is about to take from it.
+    lost = {name for lease in leases for name in lease.counts_on}
+    lost |= {name for name, share in current.items() if any(set(share.gpus) & set(other.gpus) for other in taken)}
     pins = {entry.name: _pin(entry, capacity) for entry in entries}
     wishes = {entry.name: _wish(entry, current.get(entry.name), capacity) for entry in entries}
     # An entry takes over a lease of its name, so that a re-run need not wait for the run that died.
@@ -68,9 +83,13 @@ def allocate(
     while True:
         heirs = {name: wishes[name]._replace(gpus=gpus) for name, gpus in inherited.items()}
         holdings = [*others, *accounts.leased(leases, [*(holding.share for holding in others), *heirs.values()])]
-        shares = _place({**wishes, **heirs}, pins, claims, holdings, capacity)
+        wanted = {**wishes, **heirs}
+        able = {n: w for n, w in wanted.items() if n in current and _may_stay(w, current[n], pins[n], capacity)}
+        staying = {name: wish for name, wish in able.items() if name not in lost}
+        shares = _place(wanted, pins, claims._replace(current=staying), holdings, capacity)
         strayed = [name for name, gpus in inherited.items() if shares[name].gpus != gpus]
         if not strayed:
+            _refuse_moves({n: shares[n] for n in able if set(shares[n].gpus) - set(current[n].gpus)}, claims, capacity)
             return shares
         # The lease's owner may be alive after all, and then needs its room where it planned it.
         del inherited[strayed[0]]
@@ -103,7 +122,7 @@ def _could_be(wish: Share | None, lease: Share) -> bool:
 def _place(
     wishes: Mapping[str, Share],
     pins: Mapping[str, str | None],
-    claims: Mapping[str, Share],
+    staying: Claims,
     holdings: Sequence[Holding],
     capacity: Capacity,
 ) -> dict[str, Share]:
@@ -114,14 +133,36 @@ def _place(
         return {**fixed, **{name: wishes[name]._replace(gpus=gpus) for name, gpus in placed.gpus.items()}}, placed
 
     # What asks for no new room stays, even if someone else has crowded its GPU since. It moves as a last resort.
-    staying = {n: wish for n, wish in wishes.items() if n in claims and _may_stay(wish, claims[n], pins[n], capacity)}
-    shares, first = attempt(staying)
-    rearranged, last = attempt({}) if first.unplaced and staying else (shares, first)
+    shares, first = rearranged, last = attempt(staying.current)
+    if first.unplaced and staying.current:
+        unchanged = {name: share for name, share in staying.current.items() if not staying.may_move(name)}
+        if 0 < len(unchanged) < len(staying.current):
+            rearranged, last = attempt(unchanged)
+        if last.unplaced:
+            rearranged, last = attempt({})
     if not last.unplaced:
         return rearranged
     accounts = capacity.accounts([*holdings, *_held(shares)])
     misfits = [_explain(wishes[name], pins[name], accounts, capacity) for name in first.unplaced]
     raise MpsError(" ".join(misfits if first.exhaustive and last.exhaustive else [_GAVE_UP, *misfits]))
+
+
+def _refuse_moves(moved: Mapping[str, Share], claims: Claims, capacity: Capacity) -> None:
+    numbers = {gpu.uuid: str(gpu.number) for gpu in capacity.inventory.gpus}
+
+    def where(share: Share) -> str:
+        return ", ".join(numbers[uuid] for uuid in share.gpus)
+
+    moves = [
+        f"{name} from GPU {where(claims.current[name])} to GPU {where(share)}"
+        for name, share in moved.items()
+        if claims.opt_in and not claims.may_move(name)
+    ]
+    if moves:
+        raise MpsError(
+            f"The list fits only by moving {' and '.join(moves)}, which restarts a container whose entry did not "
+            f"change. Set {claims.opt_in}: true to allow that, or ask for less."
+        )
 
 
 def _held(shares: Mapping[str, Share]) -> list[Holding]:

@@ -1,27 +1,23 @@
-"""Plans a list of entries on this host: the gate, the shares and the leases. The role and the module both use it."""
+"""Books room for a list of entries in the ledger. The role and the module mps_container_plan both use it."""
 
 from __future__ import annotations
 
 import os
-import time
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from .. import capability, config, launch, paths
-from ..adapters import docker, nvml
+from .. import capability
+from ..adapters.docker_types import Access
 from ..errors import MpsError
-from ..health import gate
-from ..health.status import OK
 from ..ledger import accounts, holders, leases
 from ..ledger.accounts import Holding, Lease
 from ..ledger.holders import Container
-from ..ledger.share import NVIDIA_MPS, Share
-from ..locks import host_lock
-from . import conflicts, limits
-from .allocation import Capacity, allocate
-from .entry import Entry, read_env_file
+from ..ledger.share import DEDICATED, NVIDIA_MPS, Share
+from . import allocation, conflicts, limits
+from .allocation import Capacity
+from .entry import Entry, read_env_file, requested_access
 from .limits import Settings
+from .system import Setup, System
 
 LEASE_BOUNDS = (1, 86400)
 
@@ -29,72 +25,69 @@ _CONTROL_NODES = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")
 
 
 class Leasing(NamedTuple):
-    """`owner` is None where the plan is only looked at, and so leases nothing."""
+    """`owner` is None where the plan is only looked at, and so leases nothing.
+
+    A lease lasts for `lease_seconds`, and for as long as its owner holds the name lock `leases.owner_key(owner)`.
+    """
 
     owner: str | None
-    lease_seconds: float
-    check_mode: bool
+    lease_seconds: float = 0.0
+    check_mode: bool = False
 
 
-class Host(NamedTuple):
-    """`config` is None before the first rollout."""
+class Ledger(NamedTuple):
+    """One look at who holds room. To book from it, take the host lock before the look."""
 
-    config: config.Config | None
-    inventory: nvml.Inventory
+    leases: list[Lease]
+    containers: list[Container]
 
-    @property
-    def served(self) -> list[str]:
-        return self.config.daemon.gpus if self.config else [gpu.uuid for gpu in self.inventory.gpus]
+    @classmethod
+    def read(cls, system: System) -> Ledger:
+        # In this order: a lease that is gone by now has left its container in the list.
+        stored = leases.load(system.root)
+        containers = system.containers()
+        return cls(leases.in_force(stored, containers, system.root, system.clock), containers)
 
 
-class Plan(NamedTuple):
+class Wish(NamedTuple):
+    """`own` has, by name, the containers that this run replaces or removes, whose room it may therefore use.
+
+    `has_changed` says whether an entry differs from its container, given the share and the settings that it has now.
+    One that does not is moved to another GPU only with `allow_disruption`, which users know by the name `opt_in`.
+    """
+
+    entries: Sequence[Entry]
+    own: Mapping[str, Sequence[Container]]
+    has_changed: Callable[[Entry, Share, Settings], bool]
+    allow_disruption: bool
+    opt_in: str
+
+
+class Booked(NamedTuple):
     """`held` is what each name holds now, and `others` all that this run leaves alone."""
 
     shares: dict[str, Share]
     settings: dict[str, Settings]
-    containers: list[Container]
     others: list[Holding]
     capacity: Capacity
     held: dict[str, list[Share]]
 
 
-def examine(entries: Sequence[Entry], pynvml_directory: str | None) -> Host:
-    """Also refuses the entries that would undo their own limits here."""
-    host = Host(config.load(), nvml.read(pynvml_directory))
-    pipe_directory = host.config.daemon.pipe_directory if host.config else limits.PIPE_TARGET
-    shares_shm = host.config and host.inventory.driver and capability.needs_shared_shm(host.inventory.driver)
-    shm_mib = host.config.shm_mib if host.config and shares_shm else None
-    constraints = conflicts.Constraints(pipe_directory, shm_mib, docker.confines_with_selinux())
-    for entry in entries:
+def examine(system: System, entries: Sequence[Entry]) -> Setup | None:
+    """Looks at the GPUs, unless no entry asks for one. Refuses the entries that would undo their own limits here."""
+    on_gpu = [entry for entry in entries if entry.needs_gpu]
+    if stray := next((entry for entry in on_gpu if entry.is_remote), None):
+        raise MpsError(f"{stray.name}: a GPU entry needs the host's own Docker; remove docker_host and DOCKER_HOST.")
+    if not on_gpu and not any(map(_asks_by_itself, entries)):
+        return None
+    setup = system.read_setup()
+    pipe_directory = setup.config.daemon.pipe_directory if setup.config else limits.PIPE_TARGET
+    shares_shm = setup.inventory.driver and capability.needs_shared_shm(setup.inventory.driver)
+    shm_mib = setup.config.shm_mib if setup.config and shares_shm else None
+    constraints = conflicts.Constraints(pipe_directory, shm_mib, setup.selinux)
+    for entry in on_gpu:
         conflicts.refuse(entry, read_env_file(entry), constraints)
-    return host
-
-
-def why_no_gpu(host: Host) -> str | None:
-    """Why no entry can have a GPU, whole or shared."""
-    if docker.is_podman():
-        return f"{docker.SOCKET} leads to Podman, which may start a container without its GPU; install Docker"
-    usable = host.inventory.gpus and not host.inventory.error
-    return None if usable else "; ".join(capability.unmet(host.inventory, None, []))
-
-
-def why_closed(host: Host, *, check_mode: bool) -> str | None:
-    """Why the gate lets no MPS container through. A check run looks past a rollout that has yet to happen."""
-    if host.config and host.config.maintenance:
-        return why_not_green(host.config)
-    shared = host.config.daemon.gpus if host.config else None
-    if unmet := capability.unmet(host.inventory, shared, capability.missing_binaries()):
-        return "; ".join(unmet)
-    if host.config is None:
-        return None if check_mode else "MPS is not rolled out on this host; run gpushare.mps.rollout first"
-    if not os.path.exists(paths.DAEMON_ENABLED):
-        return f"{paths.DAEMON_UNIT} is not enabled, so the limits would end at the next boot; roll out again"
-    return why_not_green(host.config)
-
-
-def why_not_green(current: config.Config) -> str | None:
-    verdict = gate.decide(current, config.Thresholds()).verdict
-    return None if verdict.status == OK else verdict.reason
+    return setup
 
 
 def gives_up(entry: Entry, container: Container) -> bool:
@@ -102,63 +95,91 @@ def gives_up(entry: Entry, container: Container) -> bool:
     return bool(container.share) or entry.needs_gpu or entry.state == "absent"
 
 
-def plan(
-    entries: Sequence[Entry],
-    host: Host,
-    leasing: Leasing,
-    owns: Callable[[Sequence[Container]], Mapping[str, Collection[Container]]],
-) -> Plan:
-    """`owns` gives, by name, the containers that this run replaces or removes, whose room it may therefore use."""
-    with host_lock() if leasing.owner else nullcontext():
-        # In this order: a lease that is gone by now has left its container in the list.
-        stored = leases.load()
-        containers = holders.containers() if docker.is_installed() else []
-        owned = owns(containers)
-        predecessors = {name: next(iter(found)) for name, found in owned.items() if found}
-        freed = {container.id for found in owned.values() for container in found}
-        holdings = holders.holdings(containers, host.inventory)
-        others = [holding for holding in holdings if holding.container_id not in freed]
-        by_id = {holding.container_id: holding.share for holding in holdings}
-        held = {name: [by_id[c.id] for c in found if c.id in by_id] for name, found in owned.items()}
-        exclusive = bool(host.config and host.config.daemon.exclusive_mode)
-        capacity = Capacity(
-            host.inventory, host.served, exclusive, accounts.outsiders(holders.usage(host.inventory), holdings)
-        )
+def book(system: System, setup: Setup, ledger: Ledger, wish: Wish, leasing: Leasing) -> Booked:
+    entries = [entry for entry in wish.entries if entry.needs_gpu]
+    freed = {container.id for found in wish.own.values() for container in found}
+    holdings = holders.holdings(ledger.containers, setup.inventory)
+    others = [holding for holding in holdings if holding.container_id not in freed]
+    by_id = {holding.container_id: holding.share for holding in holdings}
+    held = {name: [by_id[c.id] for c in found if c.id in by_id] for name, found in wish.own.items()}
+    exclusive = bool(setup.config and setup.config.daemon.exclusive_mode)
+    outsiders = accounts.outsiders(holders.usage(setup.inventory), holdings)
+    capacity = Capacity(setup.inventory, setup.served, exclusive, outsiders)
 
-        live = [lease for lease in leases.in_force(stored, containers) if lease.owner != leasing.owner]
-        users = _users(entries, others, live)
-        current = {name: container.share for name, container in predecessors.items() if container.share}
-        shares = allocate(entries, current, others, live, capacity)
-        if leasing.owner:
-            expires = time.monotonic() + leasing.lease_seconds
-            given = [n for n, old in held.items() if not all(n in shares and shares[n].covers(s) for s in old)]
-            new = [
-                Lease(share, leasing.owner, expires, users.get(name), [c.id for c in owned[name]], given)
-                for name, share in shares.items()
-            ]
-            leases.save([*live, *new])
-        in_progress = accounts.leased(live, [*shares.values(), *(h.share for h in others)])
-        settings = {entry.name: _settings(entry, shares[entry.name], host) for entry in entries}
-        return Plan(shares, settings, containers, [*others, *in_progress], capacity, held)
+    live = [lease for lease in ledger.leases if lease.owner != leasing.owner]
+    users = _users(system, entries, ledger.containers, others, live) if setup.serves_one_user else {}
+    taken = _newly_named(wish.entries, setup, others, live)
+    current = {name: share for name, found in wish.own.items() if found and (share := found[0].share)}
+    by_name = {entry.name: entry for entry in entries}
+
+    def may_move(name: str) -> bool:
+        entry, share = by_name[name], current[name]
+        return wish.has_changed(entry, share, _settings(entry, share, setup))
+
+    claims = allocation.Claims(current, may_move, None if wish.allow_disruption else wish.opt_in)
+    shares = {**allocation.allocate(entries, claims, others, live, capacity, list(taken.values())), **taken}
+    if leasing.owner:
+        expires = system.clock.monotonic() + leasing.lease_seconds
+        given = [n for n, old in held.items() if not all(n in shares and shares[n].covers(s) for s in old)]
+        new = [
+            Lease(share, leasing.owner, expires, users.get(name), [c.id for c in wish.own[name]], given)
+            for name, share in shares.items()
+        ]
+        leases.save([*live, *new], system.root)
+    in_progress = accounts.leased(live, [*shares.values(), *(h.share for h in others)])
+    settings = {entry.name: _settings(entry, shares[entry.name], setup) for entry in entries}
+    return Booked(shares, settings, [*others, *in_progress], capacity, held)
 
 
-def _settings(entry: Entry, share: Share, host: Host) -> Settings:
-    own = [f"/dev/nvidia{gpu.minor}" for gpu in host.inventory.gpus if gpu.uuid in share.gpus]
+def _asks_by_itself(entry: Entry) -> Access | None:
+    """What an entry without a share would get of the GPUs, if anything."""
+    if entry.needs_gpu or entry.state == "absent" or entry.is_remote:
+        return None
+    access = requested_access(entry)
+    asks = access.requests or access.runtime == "nvidia" or any("nvidia" in device for device in access.devices)
+    return access if asks else None
+
+
+def _newly_named(
+    entries: Sequence[Entry], setup: Setup, others: Sequence[Holding], live: Sequence[Lease]
+) -> dict[str, Share]:
+    """The GPUs that entries without a share name, and that their containers do not hold yet."""
+    taken = {}
+    for entry in entries:
+        access = _asks_by_itself(entry)
+        has = {gpu for holding in others if holding.holder == entry.name for gpu in holding.share.gpus}
+        gpus = tuple(gpu for gpu in holders.named_gpus(access, setup.inventory) if gpu not in has) if access else ()
+        shares = [*(holding.share for holding in others), *(lease.share for lease in live)]
+        if sharers := [share.name for share in shares if share.mode == NVIDIA_MPS and share.gpus[0] in gpus]:
+            raise MpsError(
+                f"{entry.name} names a GPU that is shared by {', '.join(dict.fromkeys(sharers))}, and would use it "
+                "without limits. Give it mps or gpus, or name another GPU."
+            )
+        if gpus:
+            taken[entry.name] = Share(entry.name, DEDICATED, gpus)
+    return taken
+
+
+def _settings(entry: Entry, share: Share, setup: Setup) -> Settings:
+    own = [f"/dev/nvidia{gpu.minor}" for gpu in setup.inventory.gpus if gpu.uuid in share.gpus]
     # Docker cannot start a container whose device is missing, and at boot only our unit makes them in time.
-    named = host.config is not None and all(map(os.path.exists, own))
+    named = setup.config is not None and all(map(os.path.exists, own))
     nodes = [*own, *filter(os.path.exists, _CONTROL_NODES)] if named else []
-    return limits.render(share, entry.mps, nodes, shared_shm=capability.needs_shared_shm(host.inventory.driver))
+    return limits.render(share, entry.mps, nodes, shared_shm=capability.needs_shared_shm(setup.inventory.driver))
 
 
-def _users(entries: Sequence[Entry], others: Sequence[Holding], live: Sequence[Lease]) -> dict[str, str]:
+def _users(
+    system: System,
+    entries: Sequence[Entry],
+    containers: Sequence[Container],
+    others: Sequence[Holding],
+    live: Sequence[Lease],
+) -> dict[str, str]:
     """The user of each MPS entry, where the daemon serves one at a time. A second user's clients would hang."""
-    if (started := launch.load()) is None or started.multiuser:
-        return {}
-    users = {entry.name: user for entry in entries if entry.mps and (user := _user_of(entry))}
+    users = {entry.name: user for entry in entries if entry.mps and (user := _user_of(system, entry))}
     present = {lease.share.name: lease.user for lease in live if lease.user and lease.share.name not in users}
-    for holding in others:
-        if holding.share.mode == NVIDIA_MPS and (details := docker.inspect(str(holding.container_id))):
-            present[holding.holder] = _uid(details.user)
+    staying = {holding.container_id for holding in others}
+    present.update({c.name: _uid(c.user) for c in containers if c.is_mps and c.id in staying})
     first, first_user = next(iter({**present, **users}.items()), ("", ""))
     for name, user in users.items():
         if user != first_user:
@@ -169,13 +190,13 @@ def _users(entries: Sequence[Entry], others: Sequence[Holding], live: Sequence[L
     return users
 
 
-def _user_of(entry: Entry) -> str | None:
+def _user_of(system: System, entry: Entry) -> str | None:
     """None until the image has been pulled."""
     if entry.options.get("user") not in {None, ""}:
         return _uid(entry.options["user"])
     if not entry.options.get("image"):
         return _uid("")
-    image = docker.image(str(entry.options["image"]))
+    image = system.docker.image(str(entry.options["image"]))
     return _uid(image.user) if image else None
 
 

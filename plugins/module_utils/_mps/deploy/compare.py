@@ -1,4 +1,4 @@
-"""Compares entries with the containers that exist, to tell which need docker_container at all."""
+"""Compares an entry with the container that has its name, to find the step between them."""
 
 from __future__ import annotations
 
@@ -6,112 +6,169 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ..adapters import docker
+from ..adapters.docker_types import Image
 from ..errors import MpsError
-from ..ledger.holders import PARKED, Container
+from ..ledger.holders import Container
 from ..ledger.share import DIGEST_LABEL, GROUP_LABEL, PREFIX, Share, digest
-from . import booking, deployed, limits
-from .entry import RUNNING_STATES, Entry, read_env_file
-from .step import Step
+from . import dependencies, deployed, limits, namespaces
+from .entry import Entry, read_env_file, variables
+from .step import Action, Modules, Step
+from .system import System
 
-_SHARED_NAMESPACES = ("network_mode", "pid_mode", "ipc_mode")
-_SHARING = "container:"
+# The words of docker_container for what it does to a container that stays.
+_UPDATES = {"added_to_network", "removed_from_network", "updated"}
+_NOT_SETTINGS = {"running", "restarted", "paused"}
 _HOW_TO_STOP = ("name", "state", "stop_timeout", "force_kill", "forcekill", "kill_signal")
 
 
+def keeps_share(entry: Entry, container: Container) -> bool:
+    """Whether the entry only says if a GPU container runs, as `{name: whisper, state: stopped}` does."""
+    describes_it = entry.options.get("image") and entry.state != "stopped"
+    return container.share is not None and not (entry.needs_gpu or entry.state == "absent" or describes_it)
+
+
 class Comparison:
-    def __init__(self, listed: Sequence[Container], planned: booking.Plan | None, group: str, *, pulled: bool) -> None:
+    """One look at the host's containers, and at the notes of earlier deploys."""
+
+    def __init__(self, system: System, listed: Sequence[Container], group: str) -> None:
+        self._system = system
+        self._listed = listed
         self._by_name = {container.name: container for container in listed}
         self._group = group
-        self._pulled = pulled
-        self._planned = planned
-        self._records = deployed.load()
-        self._images: dict[str, str | None] = {}
+        self._notes = deployed.load(system.root)
+        self._images: dict[str, Image | None] = {}
+
+    def owner(self, container: Container) -> str | None:
+        """The group that made it. A container can inherit our labels from a committed image, so the name counts too."""
+        if container.share:
+            return container.labels.get(GROUP_LABEL) if container.share.name == container.name else None
+        note = self._notes.get(container.name, {})
+        return note.get("group") if note.get("id") == container.id else None
 
     def stop_only(self, entry: Entry) -> Step | None:
-        """A closed gate lets a container stop, but not change."""
-        container = self._by_name.get(entry.name)
-        if entry.state != "stopped" or container is None:
+        """The step that stops the entry's container and changes nothing else of it."""
+        old = self._by_name.get(entry.name)
+        if entry.state != "stopped" or old is None:
             return None
         options = {key: entry.options[key] for key in _HOW_TO_STOP if key in entry.options}
-        return Step(entry.name, options, exists=True, before=container.share)
+        step = Step(entry.name, Action.STOP if old.running else Action.JUDGE, options, old, old.share)
+        return step if old.running or self._notes.get(entry.name, {}).get("state") != "stopped" else None
 
-    def step(self, entry: Entry) -> Step | None:
-        """None for what is rightly absent."""
-        if entry.is_remote or not docker.is_installed():
-            return Step(entry.name, entry.options, remote=True)
-        container, parked = self._by_name.get(entry.name), self._by_name.get(entry.name + PARKED)
-        before = next((found.share for found in (container, parked) if found), None)
-        step = Step(entry.name, entry.options, exists=bool(container), leftover=bool(parked), before=before)
+    def draft(self, entry: Entry, share: Share | None, settings: limits.Settings | None) -> Step | None:
+        """The step as far as we can tell it without docker_container: JUDGE stands for all that `predict` decides."""
+        if entry.is_remote or not self._system.docker.is_installed():
+            return Step(entry.name, Action.REMOTE, entry.options, variables=variables(entry, ""))
+        old = self._by_name.get(entry.name)
         if entry.state == "absent":
-            return step if container or parked else None
-        if not container and not entry.options.get("image"):
-            raise MpsError(f"{entry.name}: image is required, since the container does not exist yet.")
-
+            return Step(entry.name, Action.REMOVE, entry.options, old) if old else None
+        if old and keeps_share(entry, old) and entry.state == "stopped":
+            return self.stop_only(entry)
         env_file = read_env_file(entry)
-        share = self._planned.shares.get(entry.name) if self._planned else None
-        options = self._with_share(entry, share, env_file)
+        step = Step(entry.name, Action.JUDGE, entry.options, old, variables=variables(entry, env_file))
+        if old and keeps_share(entry, old):
+            return step._replace(share=old.share)
+
+        options = entry.options
+        if settings:
+            options = limits.merge(options, settings)
+            options["labels"][GROUP_LABEL] = self._group
+            options = limits.sealed(options, env_file)
+        image = self._image(entry)
+        step = step._replace(options=options, share=share, spec=digest(options, env_file, image and image.id))
         label = options["labels"][DIGEST_LABEL] if share else None
-        step = step._replace(
-            options=options,
-            replace=bool(container and (share or container.share) and container.labels.get(DIGEST_LABEL) != label),
-            pull=self._must_pull(entry),
-            spec=digest(options, env_file, options.get("image") and self._image_id(options)),
-            linked=any(str(options.get(key)).startswith(_SHARING) for key in _SHARED_NAMESPACES),
-            after=share,
-        )
-        if step.replace and not options.get("image"):
-            raise MpsError(f"{entry.name}: image is required, since the container must be replaced.")
-        return step
+        if old and not ((share or old.share) and old.labels.get(DIGEST_LABEL) != label):
+            return step
+        if not options.get("image"):
+            why = "must be replaced" if old else "does not exist yet"
+            raise MpsError(f"{entry.name}: image is required, since the container {why}.")
+        return step._replace(action=Action.REPLACE if old else Action.CREATE)
 
-    def _with_share(self, entry: Entry, share: Share | None, env_file: str) -> dict[str, Any]:
-        if share is None or self._planned is None:
-            return entry.options
-        options = limits.merge(entry.options, self._planned.settings[entry.name])
-        options["labels"][GROUP_LABEL] = self._group
-        return limits.sealed(options, env_file)
-
-    def _image_id(self, entry_options: dict[str, Any]) -> str | None:
-        reference = str(entry_options["image"])
-        if reference not in self._images:
-            image = docker.image(reference)
-            if image and any(label.startswith(PREFIX) for label in image.labels):
-                raise MpsError(
-                    f"the image {reference} was committed from a GPU container, whose share and limits it would pass "
-                    "on. Build it from a Dockerfile."
-                )
-            self._images[reference] = image.id if image else None
-        return self._images[reference]
-
-    def _must_pull(self, entry: Entry) -> bool:
-        image = entry.options.get("image")
-        if not image:
-            return False
-        policy = str(entry.options.get("pull")).lower()
-        pullable = policy != "never" and not re.fullmatch(r"sha256:[0-9a-f]{64}", str(image))
-        try:
-            present = self._image_id(entry.options) is not None
-        except MpsError as error:
-            raise MpsError(f"{entry.name}: {error}") from error
-        if not present and not pullable:
-            raise MpsError(f"{entry.name}: the image {image} is not on the host, and cannot or may not be pulled.")
-        return pullable and (not present or policy in {"always", "true", "yes"})
+    def has_changed(self, entry: Entry, share: Share, settings: limits.Settings) -> bool:
+        """Whether the entry differs from the one that its container was made from, given the share that it has."""
+        step = self.draft(entry, share, settings)
+        if step is None or step.old is None or step.creates:
+            return True
+        noted, image = self._notes.get(entry.name, {}).get("spec"), self._image(entry)
+        return bool(noted and noted != step.spec) or bool(image and image.id != step.old.image_id)
 
     def is_as_left(self, step: Step) -> bool:
-        """Whether docker_container would change nothing."""
-        options, container = step.options, self._by_name.get(step.name)
-        if container is None or not step.spec or step.leftover or step.replace:
+        """Whether docker_container would change nothing, and the container has passed."""
+        old = step.old
+        if old is None or step.action is not Action.JUDGE or self.lacks_image(step):
             return False
-        again = any(step.flag(key, default=False) for key in ("recreate", "restart"))
-        if again or (step.pull and not self._pulled):
+        if any(step.flag(key, default=False) for key in ("recreate", "restart")):
             return False
-        if options["state"] != "present" and container.running != (options["state"] in RUNNING_STATES):
+        if step.state != "present" and old.running != step.should_run:
             return False
-        if options["state"] == "healthy" and container.health not in {None, "healthy"}:
+        if step.state == "healthy" and old.health not in {None, "healthy"}:
             return False
-        for key in _SHARED_NAMESPACES:
-            # Docker has the id of the container that the entry names.
-            provider = self._by_name.get(str(options.get(key)).removeprefix(_SHARING))
-            if str(options.get(key)).startswith(_SHARING) and not (provider and provider.id in container.providers):
-                return False
-        return bool(self._records.get(step.name) == deployed.record(step.spec, options["state"], container))
+        # Docker has the id of the container that the entry names.
+        named = [namespaces.find(name, self._listed) for name in dependencies.providers(step.options)]
+        if not all(provider and provider.id in old.providers for provider in named) or self._is_stranded(step):
+            return False
+        noted, now = self._notes.get(step.name, {}), deployed.note(old, step.spec, step.state, "")
+        return bool(step.spec) and all(noted.get(key) == now[key] for key in ("spec", "state", "container"))
+
+    def predict(self, step: Step, modules: Modules) -> Step:
+        """Has docker_container check the options and say what it would do. Nothing is changed."""
+        recreate = {"recreate": True} if step.action is Action.REPLACE else {}
+        pull = {} if step.action is Action.REMOTE else {"pull": "missing"}
+        try:
+            answer = step.call(modules, check_mode=True, **recreate, **pull)
+        except MpsError as error:
+            raise MpsError(f"{step.name}: {error}") from None
+        step = step._replace(prediction=answer)
+        if step.action is not Action.JUDGE:
+            return step
+        if "created" in answer.actions or self.lacks_image(step):
+            if not step.spec:
+                raise MpsError(
+                    f"{step.name}: these options need a new container, which would have no share. "
+                    "Give its image, and mps or gpus."
+                )
+            return step._replace(action=Action.REPLACE)
+        # A limit that can be updated in place shows in the diff alone.
+        updates = bool(answer.actions & _UPDATES or set(answer.after) - _NOT_SETTINGS)
+        return step._replace(action=self._action(step, updates=updates), updates=updates)
+
+    def _action(self, step: Step, *, updates: bool) -> Action:
+        actions = step.prediction.actions
+        if "started" in actions:
+            return Action.START
+        if "restarted" in actions or self._is_stranded(step):
+            return Action.RESTART
+        if actions & {"stopped", "killed"}:
+            return Action.STOP
+        return Action.UPDATE if updates or "set_paused" in actions else Action.JUDGE
+
+    def _is_stranded(self, step: Step) -> bool:
+        return step.should_run and step.old is not None and namespaces.is_stranded(step.old, self._listed)
+
+    def lacks_image(self, step: Step) -> bool:
+        reference = step.options.get("image")
+        return bool(reference and step.spec) and self._images[str(reference)] is None
+
+    def must_pull(self, step: Step) -> bool:
+        image, policy = step.options.get("image"), str(step.options.get("pull")).lower()
+        pullable = policy != "never" and not re.fullmatch(r"sha256:[0-9a-f]{64}", str(image))
+        if self.lacks_image(step) and not pullable:
+            raise MpsError(f"{step.name}: the image {image} is not on the host, and cannot or may not be pulled.")
+        return (
+            bool(image and step.spec) and pullable and (self.lacks_image(step) or policy in {"always", "true", "yes"})
+        )
+
+    def _image(self, entry: Entry) -> Image | None:
+        reference: Any = entry.options.get("image")
+        if not reference:
+            return None
+        if str(reference) not in self._images:
+            try:
+                image = self._images[str(reference)] = self._system.docker.image(str(reference))
+            except MpsError as error:
+                raise MpsError(f"{entry.name}: {error}") from None
+            if image and any(label.startswith(PREFIX) for label in image.labels):
+                raise MpsError(
+                    f"{entry.name}: the image {reference} was committed from a GPU container, whose share and limits "
+                    "it would pass on. Build it from a Dockerfile."
+                )
+        return self._images[str(reference)]

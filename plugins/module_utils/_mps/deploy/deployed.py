@@ -1,48 +1,38 @@
-"""Remembers how docker_container last left each container, so that a re-run can tell that it has nothing to do."""
+"""Remembers how a deploy last left each container, so that a re-run can tell that it has nothing to do."""
 
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from .. import documents
-from ..adapters.docker_types import Container, Json
-from ..ledger.share import digest
-from ..locks import host_lock
+from ..ledger.holders import Container
+from .system import System
 
-# How the names of the settings start that `docker update` can change.
-_UPDATABLE = ("Blkio", "Cpu", "Memory", "NanoCpus", "PidsLimit", "RestartPolicy")
-
-
-def witness(details: Json) -> list[str]:
-    """Which container docker_container saw, and with which limits. Anyone may change both before we look."""
-    limits = {key: value for key, value in details["HostConfig"].items() if key.startswith(_UPDATABLE) and value}
-    return [details["Id"], digest(limits)]
+# `spec` is a digest of the entry, and is empty until the container has passed. `container` is one of its settings.
+# Release 0.1.0 wrote no `id` and no `group`.
+Note = dict[str, str]
 
 
-def record(spec: str, state: str, container: Container) -> dict[str, str]:
+def note(container: Container, spec: str, state: str, group: str) -> Note:
     """Covers all that docker_container compares. If the entry and this are the same, so is its answer."""
-    return {"spec": spec, "state": state, "container": hashlib.sha256(container.settings.encode()).hexdigest()}
+    settings = hashlib.sha256(container.settings.encode()).hexdigest()
+    return {"spec": spec, "state": state, "container": settings, "id": container.id, "group": group}
 
 
-def witness_of(container: Container) -> list[str]:
-    return witness({"Id": container.id, "HostConfig": json.loads(container.settings)[2]})
+def load(root: str = "") -> dict[str, Note]:
+    return dict(documents.DEPLOYED.under(root).recall().get("containers", {}))
 
 
-def load() -> dict[str, Any]:
-    return dict(documents.DEPLOYED.recall().get("containers", {}))
+def update(system: System, changes: Mapping[str, Note | None]) -> None:
+    """None forgets a container. A note that cannot be written only costs the next run some time."""
+    document = documents.DEPLOYED.under(system.root)
+    with system.name_locks() as held, suppress(OSError):
+        held.wait_for([document.path])
+        document.save({"containers": {name: each for name, each in {**load(system.root), **changes}.items() if each}})
 
 
-def update(changes: Mapping[str, dict[str, str] | None]) -> None:
-    """None forgets a container. A record that cannot be written only costs the next run some time."""
-    with host_lock(), suppress(OSError):
-        kept = {name: entry for name, entry in {**load(), **changes}.items() if entry}
-        documents.DEPLOYED.save({"containers": kept})
-
-
-def is_meant_to_rest(name: str) -> bool:
+def is_meant_to_rest(name: str, root: str = "") -> bool:
     """Whether the last deploy left the container stopped on purpose."""
-    return bool(load().get(name, {}).get("state") == "stopped")
+    return load(root).get(name, {}).get("state") == "stopped"

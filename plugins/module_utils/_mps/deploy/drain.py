@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .. import config
@@ -54,10 +53,3 @@ def detach_named(wanted: list[str] | None, *, check_mode: bool) -> Drained:
 def detach_for_stop(container_id: str, name: str) -> list[str]:
     """A daemon that cannot help does not block a stop. The result holds a warning for each failure."""
     return [f"{name} was stopped without being drained: {why}" for why in detach({container_id: name}).failures]
-
-
-def stop(container: holders.Container, seconds: int | None = None, signal: str | None = None) -> list[str]:
-    warnings = detach_for_stop(container.id, container.name) if container.is_mps and container.running else []
-    with suppress(docker.NotFoundError):
-        docker.stop(container.id, seconds, signal)
-    return warnings

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .. import values
+from ..adapters.docker_types import Access, GpuRequest
 from ..errors import MpsError
-from ..ledger.holders import PARKED
+from ..ledger.holders import base_name
 
 MAX_ENTRIES = 1000
 ALL_GPUS = -1
@@ -40,6 +41,7 @@ class Entry(NamedTuple):
     options: dict[str, Any]
     mps: Limits | None = None
     gpus: int = 0
+    depends_on: tuple[str, ...] = ()
 
     @property
     def needs_gpu(self) -> bool:
@@ -75,10 +77,11 @@ def _parse(item: object, place: str, defaults: Mapping[str, Any]) -> Entry:
     if not isinstance(item, Mapping):
         raise MpsError(f"{place} must be a mapping with a name.")
     name = values.text(item.get("name"), f"{place}: name").lstrip("/")
-    if not re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{1,199}", name) or name.endswith(PARKED):
+    if not re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{1,199}", name) or base_name(name) != name:
         raise MpsError(f"{place}: {name[:60]!r} is not a container name; use 2 to 200 of letters, digits, _ . and -.")
     ours = {key: value for key, value in item.items() if str(key).lower() in {"mps", "gpus"}}
     options = {**defaults, **{key: value for key, value in item.items() if key not in ours}}
+    depends_on = options.pop("depends_on", None)
     if isinstance(options.get("image"), str):
         # Docker ignores a tag beside a digest. docker_container does not, so it never finds the image on the host.
         options["image"] = re.sub(r":[\w.-]+(?=@sha256:)", "", options["image"])
@@ -86,12 +89,36 @@ def _parse(item: object, place: str, defaults: Mapping[str, Any]) -> Entry:
         state = values.choice(options.get("state") or "started", "state", _STATES)
         if len(ours) > 1:
             raise MpsError("give mps to share a GPU or gpus to have whole ones, not both.")
-        entry = Entry(name, state, {**options, "name": name, "state": state})
+        _refuse_run_together(item, options)
+        entry = Entry(name, state, {**options, "name": name, "state": state}, depends_on=_names(depends_on))
         for key, value in ours.items():
             entry = entry._replace(mps=_limits(value)) if key.lower() == "mps" else entry._replace(gpus=_count(value))
     except MpsError as error:
         raise MpsError(f"{name}: {error}") from None
     return entry
+
+
+def _names(raw: object) -> tuple[str, ...]:
+    if isinstance(raw, Mapping) or any(isinstance(item, Mapping) for item in (raw if isinstance(raw, list) else ())):
+        raise MpsError("depends_on must be a list of names. It always waits until they are up and healthy.")
+    return tuple(name.lstrip("/") for name in values.words(raw))
+
+
+def _refuse_run_together(item: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+    """YAML reads `TOKEN:hush` as a key, and `a,b` as two. Such a key holds a value, so no message shows it."""
+    for number, key in enumerate(item, 1):
+        if not re.fullmatch(r"[A-Za-z_]\w*", str(key)):
+            raise MpsError(f"key {number} of the entry is no option. Is the space after a colon missing?")
+    env = options.get("env") or {}
+    if not isinstance(env, (Mapping, str)):
+        raise MpsError("env must be a mapping of names to values.")
+    for number, (name, value) in enumerate(env.items() if isinstance(env, Mapping) else (), 1):
+        if value is None or not re.fullmatch(r"[^=\0]+", str(name)):
+            raise MpsError(
+                f"variable {number} of env is not NAME: value. Put a space after the colon, and the value in quotes."
+            )
+        if not isinstance(value, str) or "\0" in value:
+            raise MpsError(f"the value of env.{name} must be text; put it in quotes.")
 
 
 def _limits(raw: object) -> Limits:
@@ -139,3 +166,29 @@ def read_env_file(entry: Entry) -> str:
         if line.strip() and not line.startswith("#") and "=" not in line:
             raise MpsError(f"{entry.name}: line {number} of env_file {path} is not NAME=value.")
     return text
+
+
+def variables(entry: Entry, env_file: str) -> dict[str, str]:
+    """The entry's own variables, from its env_file and its env. docker_container also reads `A=1 B=2` as an env."""
+    env = entry.options.get("env") or {}
+    lines = [line.strip() for line in env_file.split("\n") if not line.startswith("#")]
+    lines += re.split(r"[\s,]+", env) if isinstance(env, str) else []
+    return {**dict(line.split("=", 1) for line in lines if "=" in line), **(env if isinstance(env, Mapping) else {})}
+
+
+def requested_access(entry: Entry) -> Access:
+    """What the entry's own options ask of the GPUs. What is malformed is left for docker_container to refuse."""
+    options = entry.options
+    given = options.get("device_requests")
+    requests = tuple(
+        GpuRequest(
+            str(request.get("driver") or ""),
+            int(request["count"]) if re.fullmatch(r"-?[0-9]+", str(request.get("count"))) else 0,
+            tuple(values.words(request.get("device_ids"))),
+        )
+        for request in (given if isinstance(given, list) else [])
+        if isinstance(request, Mapping) and ("nvidia" in str(request) or "gpu" in str(request))
+    )
+    devices = tuple(device.partition(":")[0] for device in values.words(options.get("devices")))
+    runtime = str(options.get("runtime") or "")
+    return Access(requests, devices, runtime, env=variables(entry, read_env_file(entry)) if runtime == "nvidia" else {})

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from ..errors import MpsError
 from ..ledger.holders import Container
-from ..ledger.share import GROUP_LABEL
+from ..ledger.share import DIGEST_LABEL, GROUP_LABEL, Share
 from . import booking, limits, ordering
+from .booking import Leasing
 from .entry import Entry, read_env_file
+from .system import Setup, System
 
 _NOTHING: limits.Settings = {
     "env": {},
@@ -21,34 +24,49 @@ _NOTHING: limits.Settings = {
 }
 
 
-def plan(entries: Sequence[Entry], leasing: booking.Leasing, pynvml_directory: str | None) -> dict[str, Any]:
+def plan(
+    system: System, entries: Sequence[Entry], leasing: Leasing, *, allow_disruption: bool = False
+) -> dict[str, Any]:
     """`containers` comes in the order in which to apply them."""
-    on_gpu = [entry for entry in entries if entry.needs_gpu]
     order = [entry.name for entry in entries]
     settings = {}
-    if on_gpu:
-        host = booking.examine(on_gpu, pynvml_directory)
-        shared = any(entry.mps for entry in on_gpu)
-        reason = booking.why_closed(host, check_mode=leasing.check_mode) if shared else None
-        if reason := reason or booking.why_no_gpu(host):
-            raise MpsError(f"{', '.join(entry.name for entry in on_gpu)} cannot be planned: {reason}")
-        planned = booking.plan(on_gpu, host, leasing, lambda listed: {e.name: _heir_to(e, listed) for e in entries})
-        settings = planned.settings
+    setup = booking.examine(system, entries) if any(entry.needs_gpu for entry in entries) else None
+    if setup:
+        _pass_gate(system, setup, [entry for entry in entries if entry.needs_gpu], check_mode=leasing.check_mode)
+        with system.host_lock() if leasing.owner else nullcontext():
+            ledger = booking.Ledger.read(system)
+            own = {entry.name: _heir_to(entry, ledger.containers) for entry in entries}
+
+            def has_changed(entry: Entry, _share: Share, ours: limits.Settings) -> bool:
+                return bool(own[entry.name][0].labels.get(DIGEST_LABEL) != _merged(entry, ours)["labels"][DIGEST_LABEL])
+
+            wish = booking.Wish(entries, own, has_changed, allow_disruption, "allow_disruption")
+            booked = booking.book(system, setup, ledger, wish, leasing)
+        settings = booked.settings
         moves = [
-            ordering.Move(n, planned.held[n], planned.shares.get(n), e.state == "absent")
-            for n, e in zip(order, entries)
+            ordering.Move(e.name, booked.held[e.name], booked.shares.get(e.name), e.state == "absent") for e in entries
         ]
-        order = [name for group in ordering.groups(moves, planned.others, planned.capacity) for name in group]
+        order = [name for group in ordering.groups(moves, booked.others, booked.capacity) for name in group]
 
     containers = {}
     for entry in sorted(entries, key=lambda entry: order.index(entry.name)):
         ours = settings.get(entry.name)
-        merged = limits.sealed(limits.merge(entry.options, ours), read_env_file(entry)) if ours else entry.options
+        merged = _merged(entry, ours) if ours else entry.options
         containers[entry.name] = {key: merged.get(key) or empty for key, empty in _NOTHING.items()}
         containers[entry.name]["compose"] = (
             limits.compose(ours, containers[entry.name]["security_opts"]) if ours else {}
         )
     return {"containers": containers, "compose": {"services": {name: containers[name]["compose"] for name in settings}}}
+
+
+def _pass_gate(system: System, setup: Setup, on_gpu: Sequence[Entry], *, check_mode: bool) -> None:
+    reason = system.why_no_mps(setup, check_mode=check_mode) if any(entry.mps for entry in on_gpu) else None
+    if reason := reason or system.why_no_gpu(setup):
+        raise MpsError(f"{', '.join(entry.name for entry in on_gpu)} cannot be planned: {reason}")
+
+
+def _merged(entry: Entry, ours: limits.Settings) -> dict[str, Any]:
+    return limits.sealed(limits.merge(entry.options, ours), read_env_file(entry))
 
 
 def _heir_to(entry: Entry, listed: Sequence[Container]) -> list[Container]:

@@ -3,105 +3,198 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from contextlib import nullcontext
+from typing import NamedTuple
 
-from .. import config
-from ..adapters import docker
+from ..adapters.community_docker import CONTAINER
 from ..errors import MpsError
-from ..health import status_file
-from ..health.status import IMPAIRED
-from ..ledger import holders
 from ..ledger.accounts import Holding
-from ..ledger.holders import PARKED, Container
-from ..ledger.share import GROUP_LABEL
-from . import booking, ordering
-from .compare import Comparison
-from .entry import Entry
-from .step import Step
+from ..ledger.holders import Container, base_name
+from . import booking, dependencies, namespaces, ordering
+from .booking import Booked, Leasing, Ledger
+from .compare import Comparison, keeps_share
+from .entry import RUNNING_STATES, Entry
+from .step import Action, Modules, Step
+from .system import Setup, System
+
+_OPT_IN = "mps_workloads_allow_disruption"
 
 
 class Request(NamedTuple):
-    """With `require_healthy`, any IMPAIRED check closes the gate. `pulled` says that this run has done its pulls."""
+    """A list of entries and the role's variables. With `require_healthy`, any IMPAIRED check closes the gate."""
 
-    entries: list[Entry]
-    group: str
-    prune: bool
-    require_healthy: bool
-    pulled: bool
-    leasing: booking.Leasing
-
-
-def plan(request: Request, pynvml_directory: str | None) -> dict[str, Any]:
-    entries = request.entries
-    on_gpu = [entry for entry in entries if entry.needs_gpu]
-    if stray := next((entry for entry in on_gpu if entry.is_remote), None):
-        raise MpsError(f"{stray.name}: a GPU entry needs the host's own Docker; remove docker_host and DOCKER_HOST.")
-    host = booking.examine(on_gpu, pynvml_directory) if on_gpu else None
-    reason, held = _gate(request, host)
-    placed = [entry for entry in on_gpu if entry.name not in held]
-
-    def owns(listed: Sequence[Container]) -> dict[str, list[Container]]:
-        owned = {
-            entry.name: [c for c in listed if c.name.removesuffix(PARKED) == entry.name and booking.gives_up(entry, c)]
-            for entry in entries
-            if entry.name not in held and not entry.is_remote
-        }
-        return {**owned, **{container.name: [container] for container in _pruned(request, listed)}}
-
-    planned = booking.plan(placed, host, request.leasing, owns) if host and placed else None
-    listed = planned.containers if planned else _local_containers(request)
-    comparison = Comparison(listed, planned, request.group, pulled=request.pulled)
-    pruned = [Entry(c.name, "absent", {"name": c.name, "state": "absent"}) for c in _pruned(request, listed)]
-    found = list(
-        filter(None, (comparison.stop_only(e) if e.name in held else comparison.step(e) for e in [*pruned, *entries]))
-    )
-    due = {step.name for step in found if not comparison.is_as_left(step)}
-    # The container whose namespace a linked one shares may be replaced in this very run.
-    steps = {step.name: step for step in found if step.name in due or (due and step.linked)}
-    return {
-        "groups": [[list(steps[name]) for name in group] for group in _order(steps, planned)],
-        "gpu_numbers": {gpu.uuid: gpu.number for gpu in host.inventory.gpus} if host else {},
-        "refused": held,
-        "reason": reason,
-        "rolled_out": host is None or host.config is not None or not any(entry.mps for entry in on_gpu),
-    }
+    entries: Sequence[Entry]
+    group: str = "default"
+    prune: bool = False
+    min_uptime: float = 0.0
+    allow_disruption: bool = False
+    require_healthy: bool = False
+    check_mode: bool = False
 
 
-def _order(steps: Mapping[str, Step], planned: booking.Plan | None) -> list[list[str]]:
-    held = planned.held if planned else {}
-    moves = [
-        ordering.Move(name, held.get(name, []), step.after, step.options["state"] == "absent", step.leftover)
-        for name, step in steps.items()
-    ]
-    staying = [Holding(name, share) for name, shares in held.items() if name not in steps for share in shares]
-    return ordering.groups(moves, [*planned.others, *staying] if planned else [], planned.capacity if planned else None)
+class Plan:
+    """`steps` has the names that are not as the last deploy left them, and `pulls` those whose image must be pulled.
 
+    `reason` says why the host must fail, and `refused` names the entries that stay as they are because of it.
+    With an `owner`, the room that the plan gives out is leased for as long as that owner lives.
+    """
 
-def _gate(request: Request, host: booking.Host | None) -> tuple[str | None, list[str]]:
-    """Why the host must fail, and the entries that stay as they are."""
-    on_gpu = [entry for entry in request.entries if entry.needs_gpu]
-    shared = [entry.name for entry in on_gpu if entry.mps]
-    if host and (reason := booking.why_no_gpu(host)):
-        return reason, [entry.name for entry in on_gpu]
-    if host and not docker.is_installed():
-        return "Docker is not installed on this host", [entry.name for entry in on_gpu]
-    if host and shared and (reason := booking.why_closed(host, check_mode=request.leasing.check_mode)):
-        return reason, shared
-    if request.require_healthy and config.load():
-        status = status_file.health_now(status_file.load())
-        if status["overallStatus"] == IMPAIRED:
-            return status_file.summary(status), shared
-    return None, []
+    def __init__(self, system: System, request: Request, owner: str | None = None) -> None:
+        self._system = system
+        self._request = request
+        # Without an image, an entry cannot describe a whole container, so one that is to stop keeps what it has.
+        self._entries = [
+            entry._replace(mps=None, gpus=0) if entry.state == "stopped" and not entry.options.get("image") else entry
+            for entry in request.entries
+        ]
+        self._needs = dependencies.resolve(self._entries)
+        self.setup = booking.examine(system, self._entries)
+        self.reason, self.refused = self._ask_gate(self.setup)
+        with system.host_lock() if owner and self.setup else nullcontext():
+            local = request.prune or not all(entry.is_remote for entry in self._entries)
+            ledger = Ledger.read(system) if local else Ledger([], [])
+            self._listed = ledger.containers
+            self._comparison = Comparison(system, self._listed, request.group)
+            self._refuse_dependents()
+            self._entries = [*self._pruned(), *self._entries]
+            self._booked = self._book(ledger, Leasing(owner, check_mode=request.check_mode))
+        drafts = list(filter(None, map(self._draft, self._entries)))
+        self._drafts = {step.name: step for step in drafts}
+        self.pulls = [step for step in drafts if self._comparison.must_pull(step)]
+        self.steps = {step.name: step for step in drafts if not self._comparison.is_as_left(step)}
 
+    @property
+    def gpu_numbers(self) -> dict[str, int]:
+        return {gpu.uuid: gpu.number for gpu in self.setup.inventory.gpus} if self.setup else {}
 
-def _local_containers(request: Request) -> list[Container]:
-    needed = request.prune or not all(entry.is_remote for entry in request.entries)
-    return holders.containers() if needed and docker.is_installed() else []
+    def lacks_image(self, step: Step) -> bool:
+        return self._comparison.lacks_image(step)
 
+    def owner_of(self, container: Container) -> str | None:
+        return self._comparison.owner(container)
 
-def _pruned(request: Request, listed: Sequence[Container]) -> list[Container]:
-    kept = {name for entry in request.entries for name in (entry.name, entry.name + PARKED)}
-    # By its name too, since a container can inherit the labels from a committed image.
-    named = [c for c in listed if c.share and c.share.name == c.name.removesuffix(PARKED)]
-    mine = [container for container in named if container.labels.get(GROUP_LABEL) == request.group]
-    return [container for container in mine if request.prune and container.name not in kept]
+    def complete(self, modules: Modules) -> list[list[Step]]:
+        """The steps in groups that stand or fall together. docker_container finds a bad option now, with all intact."""
+        # Where all is new, making the containers checks their options, before any of them has its name.
+        all_new = all(step.action is Action.CREATE and not self._needs.get(name) for name, step in self.steps.items())
+        for name, step in self.steps.items():
+            if self._must_predict(step) and (self._request.check_mode or not all_new):
+                modules.require(CONTAINER)
+                self.steps[name] = self._comparison.predict(step, modules)
+        self._refuse_trespass()
+        follows = self._add_followers()
+        for name, step in self.steps.items():
+            running = (e.name for e in self._entries if e.state in RUNNING_STATES and not e.is_remote)
+            awaited = set(self._needs.get(name, ())).intersection(running) if step.starts else ()
+            self.steps[name] = step._replace(awaits=tuple(sorted(awaited)))
+        return [[self.steps[name] for name in group] for group in self._order(follows)]
+
+    def names(self) -> set[str]:
+        """The names that the steps change or count on."""
+        return {*self.steps, *dependencies.reach(self.steps, self._needs)}
+
+    def _must_predict(self, step: Step) -> bool:
+        stops_only = step.state == "stopped" and not step.spec
+        return not stops_only if step.action is not Action.REMOTE else self._request.check_mode
+
+    def _ask_gate(self, setup: Setup | None) -> tuple[str | None, list[str]]:
+        on_gpu = [entry.name for entry in self._entries if entry.needs_gpu]
+        shared = [entry.name for entry in self._entries if entry.needs_gpu and entry.mps]
+        if setup and on_gpu and (reason := self._system.why_no_gpu(setup)):
+            return reason, on_gpu
+        if on_gpu and not self._system.docker.is_installed():
+            return "Docker is not installed on this host", on_gpu
+        if setup and shared and (reason := self._system.why_no_mps(setup, check_mode=self._request.check_mode)):
+            return reason, shared
+        reason = self._system.why_impaired() if self._request.require_healthy else None
+        return reason, shared if reason else []
+
+    def _refuse_dependents(self) -> None:
+        """What waits for a refused entry that is not running could not start."""
+        down = set(self.refused) - {container.name for container in self._listed if container.running}
+        if down:
+            waiting = (e.name for e in self._entries if down & dependencies.reach([e.name], self._needs))
+            self.refused = list(dict.fromkeys([*self.refused, *waiting]))
+
+    def _pruned(self) -> list[Entry]:
+        kept = {entry.name for entry in self._entries}
+        mine = (c.name for c in self._listed if c.share and self._comparison.owner(c) == self._request.group)
+        gone = [name for name in mine if self._request.prune and name not in kept]
+        return [Entry(name, "absent", {"name": name, "state": "absent"}) for name in gone]
+
+    def _book(self, ledger: Ledger, leasing: Leasing) -> Booked | None:
+        entries = [entry for entry in self._entries if entry.name not in self.refused and not entry.is_remote]
+        if self.setup is None:
+            return None
+        own: dict[str, list[Container]] = {entry.name: [] for entry in entries}
+        by_name = {entry.name: entry for entry in entries}
+        for container in self._listed:
+            entry = by_name.get(base_name(container.name))
+            if entry and booking.gives_up(entry, container) and not keeps_share(entry, container):
+                own[entry.name].append(container)
+        wish = booking.Wish(entries, own, self._comparison.has_changed, self._request.allow_disruption, _OPT_IN)
+        return booking.book(self._system, self.setup, ledger, wish, leasing)
+
+    def _draft(self, entry: Entry) -> Step | None:
+        if entry.name in self.refused:
+            # A closed gate lets a container stop, but not change.
+            return self._comparison.stop_only(entry)
+        if self._booked is None or not entry.needs_gpu:
+            return self._comparison.draft(entry, None, None)
+        return self._comparison.draft(entry, self._booked.shares[entry.name], self._booked.settings[entry.name])
+
+    def _refuse_trespass(self) -> None:
+        group = self._request.group
+        problems = [
+            f"{step.name} belongs to the group {owner}, so the group {group} may not change it. "
+            f"Choose another name, or first remove it with mps_workloads_group: {owner}."
+            for step in self.steps.values()
+            if step.old and step.action is not Action.JUDGE and (owner := self.owner_of(step.old)) not in {None, group}
+        ]
+        if problems:
+            raise MpsError(" ".join(problems))
+
+    def _add_followers(self) -> dict[str, list[str]]:
+        """Gives each follower of a container that starts anew its step. Returns whom each one follows."""
+        follows: dict[str, list[str]] = {}
+        strangers = namespaces.followers([s.old.id for s in self.steps.values() if s.old], self._listed)
+        for old in namespaces.in_start_order([c for c in self._listed if c.providers]):
+            step = self.steps.get(old.name) or self._drafts.get(old.name)
+            moving = [
+                self.steps[provider.name]
+                for provider in namespaces.providers(old, self._listed)
+                if provider.name in self.steps
+                and (self.steps[provider.name].starts or self.steps[provider.name].creates)
+            ]
+            if not moving or (step.action is Action.REMOVE if step else old not in strangers):
+                continue
+            follows[old.name] = [provider.name for provider in moving]
+            unlisted = {"name": old.name, "state": "started" if all(p.starts for p in moving) else "present"}
+            step = step or Step(old.name, Action.JUDGE, unlisted, old, old.share)
+            if any(provider.creates for provider in moving):
+                # Docker ties a container to its provider's id, so only a new one can follow.
+                self.steps[old.name] = step._replace(action=Action.REPLACE, updates=False)
+            elif step.should_run and step.action in {Action.JUDGE, Action.UPDATE}:
+                self.steps[old.name] = step._replace(action=Action.RESTART)
+        return follows
+
+    def _order(self, follows: Mapping[str, list[str]]) -> list[list[str]]:
+        booked = self._booked
+        held = booked.held if booked else {}
+        needs = {name: [*self._needs.get(name, ()), *follows.get(name, ())] for name in [*self._needs, *follows]}
+        position = {entry.name: number for number, entry in enumerate(self._entries)}
+        # A container that is only judged goes last, since what makes it well may be a later entry.
+        steps = sorted(self.steps.values(), key=lambda s: (s.action is Action.JUDGE, position.get(s.name, 0)))
+        moves = [
+            ordering.Move(
+                step.name,
+                held.get(step.name, []),
+                booked.shares.get(step.name) if booked else None,
+                step.action is Action.REMOVE,
+                dependencies.reach([step.name], needs),
+                follows.get(step.name, ()),
+            )
+            for step in steps
+        ]
+        staying = [Holding(name, share) for name, shares in held.items() if name not in self.steps for share in shares]
+        return ordering.groups(moves, [*booked.others, *staying] if booked else [], booked.capacity if booked else None)

@@ -1,105 +1,108 @@
-"""Watches the containers that a deploy has started, and says which have failed."""
+"""Watches containers until each has stayed up and is healthy, or one has failed."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from ..adapters import docker, docker_types
 from ..errors import MpsError
 from ..ledger.holders import Container
-from . import deployed
-from .step import Step
+from . import redaction
+from .system import System
+
+# How long a container must run before Docker itself counts its start as a success.
+MIN_UPTIME = 10.0
 
 _POLL = 0.1
-_PROGRAM = ("image", "entrypoint", "command")
+_POLL_PER_CONTAINER = 0.01
 _LOG_LINES = 20
 _LOG_CHARACTERS = 4000
+_CHECK_CHARACTERS = 300
 
 
-def judge(
-    steps: Sequence[Step],
-    existing: Mapping[str, Container],
-    outcome: Mapping[str, Any],
-    min_uptime: float,
-    keep_alive: Callable[[], None],
-) -> tuple[list[str], dict[str, dict[str, str] | None]]:
-    """A sentence for each failure, and the record of each container that passed."""
-    failures = []
-    passed: dict[str, dict[str, str] | None] = {}
-    proven = set()
-    for step in steps:
-        container, seen = existing.get(step.name), outcome["seen"].get(step.name)
-        if step.name in outcome["errors"]:
-            details = docker.inspect(container.id) if container else None
-            failures.append(f"{step.name}: {outcome['errors'][step.name]}{_logs(details)}")
-        elif not seen and step.name in outcome["seen"] and _must_stay_up(step, outcome):
-            # With auto_remove, a container can be gone before docker_container has looked at it.
-            failures.append(f"{step.name} exited at once.")
-        elif not seen:
-            passed[step.name] = None
-        elif container and container.id != seen[0]:
-            failures.append(f"{step.name} was replaced by someone else meanwhile. Deploy again.")
-        else:
-            # A further copy of a program that has just stayed up gets one look, unless it replaces a container.
-            program = str([step.options.get(key) for key in _PROGRAM])
-            is_copy = program in proven and not (step.replace or step.leftover)
-            details, fault = _Watch(step, outcome, 0 if is_copy else min_uptime).until_decided(seen[0], keep_alive)
-            if step.name in outcome["started"]:
-                proven.add(program)
-            if fault:
-                failures.append(f"{step.name} {fault}.{_logs(details)}")
-            elif details:
-                spec = step.spec if deployed.witness_of(details) == seen else ""
-                passed[step.name] = deployed.record(spec, step.options["state"], details)
-    return failures, passed
+class Watch(NamedTuple):
+    """`container` is as it was when the watch began. A job is watched to its end.
+
+    Unless it `must_stay_up`, a container may also end with status 0. `patience` bounds the wait for its health check.
+    """
+
+    container: Container
+    min_uptime: float = 0.0
+    must_stay_up: bool = False
+    is_job: bool = False
+    patience: float | None = None
 
 
-class _Watch:
-    """Judges one container. Only a replacement waits for its health check, since only it has something to lose."""
+class FailedError(MpsError):
+    """`faults` says, by name, what is wrong with each container that failed."""
 
-    def __init__(self, step: Step, outcome: Mapping[str, Any], min_uptime: float) -> None:
-        self._step = step
-        self._fresh = step.name in outcome["started"]
-        self._replaces = step.replace or step.leftover
-        self._must_stay_up = _must_stay_up(step, outcome)
-        self._min_uptime = min_uptime
-
-    def until_decided(
-        self, container: str, keep_alive: Callable[[], None]
-    ) -> tuple[docker_types.Container | None, str | None]:
-        # The wall clock may step back while we wait.
-        latest = time.monotonic() + self._min_uptime
-        while (details := docker.inspect(container)) and self._step.should_run:
-            if fault := self._fault(details):
-                return details, fault
-            young = self._fresh and time.monotonic() < latest and time.time() - details.started_at < self._min_uptime
-            undecided = self._replaces and details.health == "starting"
-            if details.status != "running" or not (young or undecided):
-                break
-            keep_alive()
-            time.sleep(_POLL)
-        return details, "exited at once" if details is None and self._must_stay_up else None
-
-    def _fault(self, details: docker_types.Container) -> str | None:
-        if details.status == "restarting" or (self._fresh and details.restart_count):
-            return "keeps exiting"
-        if not details.running and (details.exit_code or self._must_stay_up):
-            return f"exited at once with status {details.exit_code}"
-        if details.health == "unhealthy" and details.running and self._fresh:
-            return "failed its health check"
-        return None
+    def __init__(self, faults: dict[str, str]) -> None:
+        super().__init__("\n".join(f"{name} {fault}" for name, fault in faults.items()))
+        self.faults = faults
 
 
-def _must_stay_up(step: Step, outcome: Mapping[str, Any]) -> bool:
-    return step.should_run and step.flag("detach", default=True) and step.name in outcome["was_running"]
+def until_well(system: System, watches: Sequence[Watch]) -> None:
+    """The watches overlap, and the first failure ends them all."""
+    began, wall = system.clock.monotonic(), system.clock.time()
+    while watches:
+        waited = system.clock.monotonic() - began
+        seen = [(watch, system.inspect(watch.container.id)) for watch in watches]
+        faults = {
+            watch.container.name: f"{fault}.{_logs(system, now)}"
+            for watch, now in seen
+            if (fault := _fault(watch, now, waited) if now else _fault_of_removed(system, watch))
+        }
+        if faults:
+            raise FailedError(faults)
+        # The wall clock is read once, since it may step while we wait.
+        if not any(now and _is_undecided(w, now, max(0, wall - w.container.started_at) + waited) for w, now in seen):
+            return
+        system.clock.sleep(max(_POLL, _POLL_PER_CONTAINER * len(watches)))
 
 
-def _logs(details: docker_types.Container | None) -> str:
+def has_stayed_up(container: Container, wall: float) -> bool:
+    """Whether one look is enough to pass it."""
+    watch = Watch(container, MIN_UPTIME, must_stay_up=True)
+    return not _fault(watch, container, 0) and not _is_undecided(watch, container, wall - container.started_at)
+
+
+def _fault(watch: Watch, now: Container, waited: float) -> str | None:
+    if now.status == "restarting" or now.restart_count > watch.container.restart_count:
+        return "keeps exiting"
+    if not now.running:
+        return _exit(watch, now.exit_code)
+    if now.health == "unhealthy" and now.status == "running" and not watch.is_job:
+        said = " ".join(redaction.hide(now.health_output, now.access.env.items()).split())[:_CHECK_CHARACTERS]
+        return "failed its health check" + (f', which said "{said}"' if said else "")
+    if now.health == "starting" and watch.patience and waited > watch.patience:
+        return f"did not become healthy within its healthy_wait_timeout of {watch.patience:g}s"
+    return None
+
+
+def _fault_of_removed(system: System, watch: Watch) -> str | None:
+    status = system.docker.last_exit_code(watch.container.id) if watch.container.auto_remove else None
+    return "was removed" if status is None else _exit(watch, status)
+
+
+def _exit(watch: Watch, status: int) -> str | None:
+    if status or watch.must_stay_up:
+        return f"{'ended' if watch.is_job else 'exited at once'} with status {status}"
+    return None
+
+
+def _is_undecided(watch: Watch, now: Container, uptime: float) -> bool:
+    # One that Docker has had to restart may be between two crashes.
+    needed = max(watch.min_uptime, MIN_UPTIME if now.restart_count else 0)
+    return now.status == "running" and (watch.is_job or uptime < needed or now.health == "starting")
+
+
+def _logs(system: System, container: Container | None) -> str:
+    if container is None:
+        return ""
     try:
-        tail = docker.log_tail(details, _LOG_LINES).strip()[-_LOG_CHARACTERS:] if details else ""
+        tail = system.docker.log_tail(container, _LOG_LINES)
     except MpsError:
         # Some log drivers cannot be read back.
-        tail = ""
+        return ""
+    tail = redaction.hide(tail, container.access.env.items()).strip()[-_LOG_CHARACTERS:]
     return f" Its last log lines:\n{tail}" if tail else ""

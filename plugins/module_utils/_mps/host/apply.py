@@ -13,6 +13,7 @@ from typing import Any
 from .. import paths, storage
 from ..adapters import nvml, systemd
 from ..config import Config
+from ..deploy import suspended
 from ..errors import MpsError
 from ..health import gate, signals, stability, status_file
 from ..health.status import OK
@@ -122,7 +123,7 @@ def _go_back(work: Work, previous: Config, before: files.Files) -> str:
                     _activate(previous, work.config, reload=work.reload, restart=restart)
         finally:
             # A fault elsewhere, such as a site's check, is no reason to keep the containers down.
-            if disruption.suspended() and gate.decide(previous, previous.thresholds).verdict.status == OK:
+            if suspended.ids() and gate.decide(previous, previous.thresholds).verdict.status == OK:
                 disruption.resume()
     except (MpsError, OSError) as error:
         return f"{outcome}, and no better: {error}"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from .. import documents, paths, storage
-from ..adapters import control, docker
+from ..adapters import control
 from ..adapters.nvml import Gpu
-from ..deploy import deployed, drain
+from ..deploy import drain, lifecycle, namespaces, suspended
+from ..deploy.system import System
 from ..errors import MpsError
 from ..health import status_file
 from ..ledger import holders
@@ -31,37 +31,26 @@ def endangered_by_reload(containers: Sequence[Container]) -> list[str]:
     return [c.name for c in containers if c.running and holders.loses_gpu_on_reload(c.access)]
 
 
-def suspended() -> list[str]:
-    return list(documents.SUSPENDED.recall().get("containers", []))
-
-
 def suspend(containers: Sequence[Container]) -> list[str]:
-    """Drain every client, and stop the MPS containers. They are noted first, for a run that is killed here."""
-    running = [container for container in containers if container.is_mps and container.running]
-    if running:
-        noted = dict.fromkeys([*suspended(), *(container.id for container in running)])
-        documents.SUSPENDED.save({"containers": list(noted)})
+    """Drains every client, and stops the MPS containers and those in their namespaces.
+
+    They are noted first, for a run that is killed here.
+    """
+    system = System()
+    shared = [container for container in containers if container.is_mps and container.running]
+    followers = namespaces.followers([container.id for container in shared], containers)
+    running = namespaces.in_start_order([*shared, *(c for c in followers if c.running)])
+    suspended.add(system, (container.id for container in running))
     warnings = [
         f"{container.name} has auto_remove, so Docker removes it as it stops. Deploy it again afterwards."
         for container in running
         if container.auto_remove
     ]
-    warnings += [warning for container in running for warning in drain.stop(container)]
+    warnings += [warning for container in reversed(running) for warning in lifecycle.stop(system, container)]
     return warnings + [f"A client was not drained: {why}" for why in drain.detach({}, everyone=True).failures]
 
 
 def resume() -> None:
-    """Start what `suspend` stopped, unless a deploy has since removed it or wants it stopped."""
-    noted = suspended()
-    if not noted:
-        return
-    failures = []
-    for container in holders.containers():
-        if container.id in noted and not deployed.is_meant_to_rest(container.name):
-            try:
-                docker.start(container.id)
-            except MpsError as error:
-                failures.append(f"{container.name} could not be started again. {error}")
-    storage.discard(paths.SUSPENDED)
-    if failures:
+    """Starts what `suspend` stopped."""
+    if failures := suspended.resume(System(), retry=False):
         raise MpsError(" ".join(failures))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from .. import capability, config, launch, paths, storage
 from ..adapters import control, nvml, systemd
 from ..config import Config, Daemon
+from ..deploy import suspended
 from ..errors import MpsError
 from ..health import gate, inspection
 from ..health.status import IMPAIRED
@@ -190,7 +191,7 @@ class _Host(NamedTuple):
             and pipes.links_are_stale(stored.daemon.pipe_directory),
             "resize the shared /dev/shm": running and shm.size_mib() not in {None, stored.shm_mib},
             "start the reporter's timer": self.units[paths.TIMER_UNIT]["ActiveState"] != "active",
-            "start the suspended containers": running and bool(disruption.suspended()),
+            "start the suspended containers": running and bool(suspended.ids()),
         }
         return [task for task, is_needed in needed.items() if is_needed]
 

@@ -13,7 +13,9 @@ from ..errors import MpsError
 from .accounts import Holding, Usage, beyond
 from .share import DEDICATED, NVIDIA_MPS, Share
 
+# During a change, the old container is parked under the first suffix, and the new one is made under the second.
 PARKED = ".gpushare-previous"
+NEXT = ".gpushare-next"
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
 
 _COMM_LENGTH = 15
@@ -31,6 +33,11 @@ class Container(docker_types.Container):
     @property
     def is_mps(self) -> bool:
         return self.share is not None and self.share.mode == NVIDIA_MPS
+
+
+def base_name(name: str) -> str:
+    """The name that a container has outside a change."""
+    return name.removesuffix(PARKED).removesuffix(NEXT)
 
 
 def containers() -> list[Container]:
@@ -54,8 +61,8 @@ def holdings(listed: Sequence[Container], inventory: Inventory) -> list[Holding]
         share = container.share
         if share is None and (gpus := named_gpus(container.access, inventory)):
             share = Share(container.name, DEDICATED, gpus)
-        # A replacement inherits the share of the container that is parked for it.
-        heir = by_name.get(container.name.removesuffix(PARKED)) if container.name.endswith(PARKED) else None
+        # Of a name's containers only one runs at a time, so the others hold only what they need beyond its share.
+        heir = by_name.get(base_name(container.name)) if base_name(container.name) != container.name else None
         if share and heir and not container.running:
             share = beyond(share, [heir])
         if share:

@@ -6,50 +6,52 @@ import time
 from collections.abc import Collection, Iterable, Sequence
 
 from .. import documents
-from ..errors import MpsError
-from ..locks import host_lock
+from ..clock import Clock
+from ..locks import NameLocks, host_lock
 from . import holders
 from .accounts import Lease
 from .holders import Container
 from .share import Share
 
 
-def load() -> list[Lease]:
-    """Expired ones too: their owner may still renew them, as long as no plan has given the room away."""
-    stored = [Lease(*fields) for fields in documents.LEASES.recall().get("leases", [])]
+def owner_key(owner: str) -> str:
+    """While its owner holds this name lock, a lease does not expire. No container's name has a space."""
+    return f"owner {owner}"
+
+
+def load(root: str = "") -> list[Lease]:
+    stored = [Lease(*fields) for fields in documents.LEASES.under(root).recall().get("leases", [])]
     shares = [Share(*lease.share) for lease in stored]
     return [lease._replace(share=share._replace(gpus=tuple(share.gpus))) for lease, share in zip(stored, shares)]
 
 
-def save(leases: Iterable[Lease]) -> None:
-    documents.LEASES.save({"leases": list(leases)})
+def save(leases: Iterable[Lease], root: str = "") -> None:
+    documents.LEASES.under(root).save({"leases": list(leases)})
 
 
 def unfulfilled(leases: Iterable[Lease], containers: Sequence[Container]) -> list[Lease]:
+    made = [
+        (container.id, container.share)
+        for container in containers
+        if holders.base_name(container.name) == container.name
+    ]
     return [
-        lease for lease in leases if not any(c.share == lease.share and c.id not in lease.replaces for c in containers)
+        lease for lease in leases if not any(share == lease.share and key not in lease.replaces for key, share in made)
     ]
 
 
-def in_force(leases: Iterable[Lease], containers: Sequence[Container]) -> list[Lease]:
-    return [lease for lease in unfulfilled(leases, containers) if lease.expires > time.monotonic()]
+def in_force(
+    leases: Iterable[Lease], containers: Sequence[Container], root: str = "", clock: Clock = time
+) -> list[Lease]:
+    names = NameLocks(root, clock)
+    waiting = unfulfilled(leases, containers)
+    return [lease for lease in waiting if lease.expires > clock.monotonic() or names.is_taken(owner_key(lease.owner))]
 
 
-def renew(owner: str, needed: Iterable[str], seconds: float) -> None:
-    """`needed` names the entries whose containers are still to be made."""
-    with host_lock():
-        leases = load()
-        if lost := set(needed) - {lease.share.name for lease in leases if lease.owner == owner}:
-            names = ", ".join(sorted(lost))
-            raise MpsError(f"Another deploy has made {names} meanwhile, or the lease ran out. Deploy again.")
-        expires = time.monotonic() + seconds
-        save(lease._replace(expires=expires) if lease.owner == owner else lease for lease in leases)
-
-
-def drop(owner: str, keep: Collection[str] = ()) -> None:
-    if any(lease.owner == owner for lease in load()):
-        with host_lock():
-            save(lease for lease in load() if lease.owner != owner or lease.share.name in keep)
+def drop(owner: str, keep: Collection[str] = (), root: str = "", clock: Clock = time) -> None:
+    if any(lease.owner == owner and lease.share.name not in keep for lease in load(root)):
+        with host_lock(root, clock):
+            save((lease for lease in load(root) if lease.owner != owner or lease.share.name in keep), root)
 
 
 def drop_fulfilled() -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import socket
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
@@ -12,7 +11,6 @@ from ..adapters import docker
 from ..adapters.docker_types import Json
 from ..deploy import drain
 from ..deploy.limits import Settings
-from ..errors import MpsError
 from .dialogue import Dialogue
 from .image import Image
 
@@ -45,13 +43,7 @@ def running(image: Image, settings: Settings, user: str) -> Iterator[tuple[str, 
 
 
 def remove(container: str) -> None:
-    """Docker may be removing it already, and until it has, the container holds its name and its share."""
     docker.remove(container, volumes=True)
-    deadline = time.monotonic() + docker.TIMEOUT
-    while docker.inspect(container):
-        if time.monotonic() > deadline:
-            raise MpsError(f"Docker did not remove {NAME}, which holds its share until you do.")
-        time.sleep(0.05)
 
 
 def _frame(stream: BinaryIO) -> bytes:

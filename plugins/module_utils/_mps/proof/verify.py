@@ -15,6 +15,7 @@ from ..deploy import booking, own_tasks
 from ..deploy.conflicts import UNCONFINED
 from ..deploy.entry import Entry, Limits
 from ..deploy.limits import Settings
+from ..deploy.system import System
 from ..errors import MpsError
 from ..ledger import holders, leases
 from ..ledger.holders import VISIBLE_DEVICES
@@ -66,7 +67,7 @@ def _plan(wish: Wish, limits: Limits, owner: str | None, pynvml_directory: str |
     options = {"name": NAME, "image": wish.image, "user": wish.user, "security_opts": [UNCONFINED]}
     entry = Entry(NAME, "started", options, limits)
     leasing = booking.Leasing(owner, _LEASE_SECONDS, check_mode=owner is None)
-    settings: Settings = own_tasks.plan([entry], leasing, pynvml_directory)["containers"][NAME]
+    settings: Settings = own_tasks.plan(System(pynvml_directory), [entry], leasing)["containers"][NAME]
     return settings
 
 

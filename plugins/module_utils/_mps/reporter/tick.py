@@ -21,6 +21,7 @@ from ..notify.delivery import Delivery
 from ..notify.outbox import Outbox
 from ..notify.sink_test import SinkTest
 from .publisher import Publisher
+from .takeover import Takeover
 
 _TIMER_SLACK = 0.5
 # Jobs that hang can overlap for ever. The timer starts the next tick as soon as this one has left.
@@ -53,7 +54,7 @@ def _work_for(current: config.Config, secrets: config.Secrets) -> Work:
     outbox.serve(secrets.sinks)
     audits = [] if current.maintenance else [Audit(current)]
     deliveries = [Delivery(current, sink, outbox) for sink in secrets.sinks]
-    chores = [*audits, *deliveries, SinkTest(current, secrets.sinks)]
+    chores = [Takeover(current), *audits, *deliveries, SinkTest(current, secrets.sinks)]
     return Work(checks.registered(current, secrets.checks), chores, outbox)
 
 

@@ -1,0 +1,29 @@
+"""Starts a container anew outside a deploy, as maintenance and repairs do, with those in its namespaces."""
+
+from __future__ import annotations
+
+from ..ledger.holders import Container
+from . import deployed, lifecycle, namespaces, record
+from .system import System
+
+
+def start_anew(system: System, container: Container) -> bool:
+    """Returns False, with nothing done, if a deploy is changing one of them or someone has since started it."""
+    listed = system.containers()
+    followers = namespaces.followers([container.id], listed)
+    moving = [container, *(c for c in followers if c.running or not deployed.is_meant_to_rest(c.name, system.root))]
+    names = {each.name for each in moving}
+    with system.name_locks() as held:
+        if held.take(names) or any(names & set(each.names) for each in record.load_all(system.root)):
+            return False
+        now = system.inspect(container.id)
+        if not now or (now.name, now.running, now.started_at) != (
+            container.name,
+            container.running,
+            container.started_at,
+        ):
+            return False
+        for each in moving:
+            if current := system.inspect(each.id):
+                lifecycle.restart(system, current)
+    return True
