@@ -31,14 +31,18 @@ def is_meant_to_run(container: Container) -> bool:
     return container.running or bool(container.error and container.restart_policy.name != "no")
 
 
-def followers(ids: Collection[str], listed: Sequence[Container]) -> list[Container]:
+def followers(ids: Collection[str], listed: Sequence[Container], suspended: Collection[str] = ()) -> list[Container]:
     """Those that must follow these containers, however far removed, each after its providers.
 
     A one-off that Docker removes when it stops, such as someone's debugging shell, is left alone.
     """
     moving = set(ids)
     found: list[Container] = []
-    candidates = [c for c in listed if c.providers and is_meant_to_run(c) and not (c.auto_remove and not c.share)]
+    candidates = [
+        c
+        for c in listed
+        if c.providers and (is_meant_to_run(c) or c.id in suspended) and (c.share or not c.auto_remove)
+    ]
     while more := [c for c in candidates if c.id not in moving and moving & {p.id for p in providers(c, listed)}]:
         moving.update(container.id for container in more)
         found += more

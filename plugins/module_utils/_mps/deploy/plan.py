@@ -10,7 +10,7 @@ from ..adapters.community_docker import CONTAINER
 from ..errors import MpsError
 from ..ledger.accounts import Holding
 from ..ledger.holders import Container, base_name
-from . import booking, dependencies, namespaces, ordering
+from . import booking, dependencies, namespaces, ordering, suspended
 from .booking import Booked, Leasing, Ledger
 from .compare import Comparison, keeps_share
 from .entry import RUNNING_STATES, Entry
@@ -157,7 +157,8 @@ class Plan:
     def _add_followers(self) -> dict[str, list[str]]:
         """Gives each follower of a container that starts anew its step. Returns whom each one follows."""
         follows: dict[str, list[str]] = {}
-        strangers = namespaces.followers([s.old.id for s in self.steps.values() if s.old], self._listed)
+        changing = [step.old.id for step in self.steps.values() if step.old]
+        strangers = namespaces.followers(changing, self._listed, suspended.ids(self._system.root))
         for old in namespaces.in_start_order([c for c in self._listed if c.providers]):
             step = self.steps.get(old.name) or self._drafts.get(old.name)
             moving = [

@@ -49,7 +49,10 @@ def undo(system: System, record: Record) -> dict[str, str]:
 def _remove_new(system: System, member: Member, *, stands_alone: bool) -> None:
     """One that has started stays if it replaces nothing and is in nobody's way, so that it can be looked into."""
     new = system.inspect(member.new) or system.named(member.name + NEXT)
-    if new is None or (new.started_at and (stands_alone or (member.old and not system.inspect(member.old)))):
+    if new is None:
+        return
+    is_all_there_is = member.old and not system.inspect(member.old)
+    if new.started_at and new.name == member.name and (stands_alone or is_all_there_is):
         return
     if new.running:
         # The removal kills what could not be stopped.
