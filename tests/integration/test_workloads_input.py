@@ -36,7 +36,24 @@ def test_secrets_stay_out_of_the_output_and_braces_arrive_as_text(host, ansible)
     assert app["Config"]["Labels"]["format"] == "{{.Name}}"
     assert "TOKEN=(new)" in deploy("second", "--check", "--diff").output
     assert ids(host) == {"app": app["Id"]}
-    deploy("third", "--diff", "-v", command="'false'", succeeds=False)
+    failed = deploy("third", "--diff", "-vvv", command="[sh, -c, 'echo $TOKEN $FILED is wrong; false']", succeeds=False)
+    assert "******** ******** is wrong" in failed.output
+    ansible.module("gpushare.mps.mps_container_plan", containers=[entry("own", 512, env={"TOKEN": "hush-planned"})])
+    assert "hush" not in host.run("journalctl --all --output=export").stdout
+
+
+def test_a_job_runs_to_its_end_before_the_next_entry_and_a_bad_status_fails_the_host(host, ansible):
+    def job(script):
+        return entry("job", command=["sh", "-c", script], detach=False, cleanup=True, volumes=["/srv/out:/out"])
+
+    after = entry("after", command=["test", "-e", "/out/done"], detach=False, volumes=["/srv/out:/out"])
+    run_role(ansible, [job("sleep 1; touch /out/done"), after, entry("frozen", paused=True)])
+    assert {name: each["State"]["Status"] for name, each in containers(host).items()} == {
+        "after": "exited",
+        "frozen": "paused",
+    }
+
+    assert "job ended with status 3" in run_role(ansible, [job("exit 3")], succeeds=False).output
 
 
 def test_module_defaults_apply_and_a_hex_name_is_no_id(host, ansible):
