@@ -1,7 +1,7 @@
 ---
 # mps_hosts        the hosts to ask (default: all)
 # mps_report       a .json or .html file to write on the controller as well
-# mps_health_fail  false goes on when hosts need attention, for a playbook that imports this one and uses mps_ok_hosts
+# mps_health_fail  false goes on when hosts need attention, for a playbook that imports this one to steer work
 - name: Report the health of the GPU fleet
   # Plain `all` would match only a host of that name.
   hosts: "{{ mps_hosts | default('all[0:]') }}"
@@ -31,14 +31,16 @@
             fail: "{{ mps_health_fail | default(true) }}"
           register: __mps_fleet
 
-        - name: Set mps_ok_hosts on every host
+        - name: Set mps_ok_hosts and mps_serving on every host
           ansible.builtin.set_fact:
             mps_ok_hosts: "{{ __mps_fleet.ok_hosts }}"
+            mps_serving: "{{ __mps_fleet.serving }}"
 
         # A play of its own would be skipped under --limit.
-        - name: Set mps_ok_hosts on localhost
+        - name: Set mps_ok_hosts and mps_serving on localhost
           ansible.builtin.set_fact:
             mps_ok_hosts: "{{ __mps_fleet.ok_hosts }}"
+            mps_serving: "{{ __mps_fleet.serving }}"
           # It may go by its address, and facts are kept by the name that it really has.
           delegate_to: "{{ hostvars.localhost.inventory_hostname }}"
           delegate_facts: true

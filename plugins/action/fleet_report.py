@@ -14,7 +14,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..plugin_utils._fleet.report_file import ReportError, ReportFile
-from ..plugin_utils._fleet.rows import Row, ok_hosts, read_row, worst_first
+from ..plugin_utils._fleet.rows import Row, ok_hosts, read_row, serving, worst_first
 from ..plugin_utils._fleet.table import render_table
 from ..plugin_utils._fleet.wording import complaint
 from ..plugin_utils._variables import refuse_other_case
@@ -51,7 +51,7 @@ class ActionModule(ActionBase):
         if troubled and arguments["fail"]:
             # A failed result is printed whole, so it holds no more than the message.
             return {"changed": result["changed"], "failed": True, "msg": complaint(rows)}
-        return {**result, "ok_hosts": ok_hosts(rows), "attention_hosts": troubled}
+        return {**result, "ok_hosts": ok_hosts(rows), "serving": serving(rows), "attention_hosts": troubled}
 
     def _save(self, file: ReportFile, rows: Sequence[Row]) -> dict[str, Any]:
         before, after = file.read(), file.render(rows, datetime.now(timezone.utc))

@@ -25,7 +25,7 @@ options:
     description:
       - A file on the controller to write the report to, atomically, also when hosts need attention.
       - A name that ends in C(.html) gives a self-contained page. One that ends in C(.json) gives a document with
-        C(formatVersion), C(generatedAt), C(counts), C(okHosts) and C(hosts).
+        C(formatVersion), C(generatedAt), C(counts), C(okHosts), C(serving) and C(hosts).
       - A relative path starts from the directory where Ansible was run. The file's directory must exist.
       - The report says when it was made, to the second, so a later run changes the file.
     type: path
@@ -81,6 +81,13 @@ ok_hosts:
   type: list
   elements: str
   sample: [gpu-03, gpu-01]
+serving:
+  description:
+    - For each container's name, the hosts where it can take work, in the order of their names.
+    - There the host is V(OK), and the container runs, is healthy and has no finding of its own.
+  returned: success
+  type: dict
+  sample: {whisper: [gpu-01, gpu-03], embed: []}
 attention_hosts:
   description: The hosts that need attention, worst first.
   returned: success

@@ -88,9 +88,22 @@ gpus:
       description: How many hold a share of it.
       type: int
     containers:
-      description: Each one's C(name), C(memoryInMiB) and C(usedMemoryInMiB).
+      description:
+        - Each one's C(name), C(memoryInMiB), C(usedMemoryInMiB) and C(cap).
+        - The C(cap) of an MPS container is V(hard) where the driver enforces its share, and else V(cooperative).
       type: list
       elements: dict
+    processes:
+      description: Every process on it, with its C(pid), C(name), C(container) (or null) and C(usedMemoryInMiB).
+      type: list
+      elements: dict
+serving:
+  description:
+    - For each container with a share or an entry, whether it runs, is healthy and has no finding.
+    - It is from the last audit, and says nothing of the host's own health.
+  returned: always
+  type: dict
+  sample: {whisper: true, embed: false}
 rolled_out:
   description: Whether the host has been rolled out.
   returned: always

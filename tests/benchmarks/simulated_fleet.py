@@ -105,6 +105,7 @@ def _gpu(rng: random.Random, index: int, name: str, total: int) -> Result:
     remaining = total - sum(mib for _, mib in shares)
     if rng.random() < 0.15:
         remaining -= remaining // 3
+    holders = [(f"{service}-{index}", mib, int(mib * rng.uniform(0.3, 0.95))) for service, mib in shares]
     return {
         "gpuId": f"GPU-{uuid.UUID(int=rng.getrandbits(128))}",
         "index": index,
@@ -115,7 +116,11 @@ def _gpu(rng: random.Random, index: int, name: str, total: int) -> Result:
         "containerCount": len(shares),
         "shared": True,
         "containers": [
-            {"name": f"{service}-{index}", "memoryInMiB": mib, "usedMemoryInMiB": int(mib * rng.uniform(0.3, 0.95))}
-            for service, mib in shares
+            {"name": held, "memoryInMiB": mib, "usedMemoryInMiB": used, "cap": None if dedicated else "cooperative"}
+            for held, mib, used in holders
+        ],
+        "processes": [
+            {"pid": 4000 + number, "name": "python3", "container": held, "usedMemoryInMiB": used}
+            for number, (held, _mib, used) in enumerate(holders)
         ],
     }

@@ -6,6 +6,7 @@ from integration.doc_examples import blocks, example
 from integration.rollouts import BRISK
 from testbed import Gpu
 from testbed.observe import await_status, containers, eventually
+from testbed.plays import entry
 
 PAGE = "docs/fleet.md"
 # Test hosts have no network between them, so their services listen in a directory that they share.
@@ -39,6 +40,7 @@ def test_haproxy_and_jobs_follow_the_fleets_health(start_host, controller_for, t
     ansible.inventory.write_text(json.dumps({**json.loads(ansible.inventory.read_text()), **groups}))
     (ansible.directory / "haproxy.cfg.j2").write_text(blocks(PAGE, "Fill a load balancer", "jinja")[0])
     ansible.rollout(mps_hosts="gpu", mps_batch=2, **BRISK)
+    ansible.deploy([entry("whisper", 512)], mps_hosts="gpu", mps_batch=2, mps_workloads_min_uptime=0)
 
     def steer_to(*hosts):
         def answering():
@@ -57,7 +59,7 @@ def test_haproxy_and_jobs_follow_the_fleets_health(start_host, controller_for, t
     steer_to(small, large)
 
     ansible.playbook(example(PAGE, "Aim a job"), variables={"mps_workloads_min_uptime": 0})
-    assert (list(containers(small)), list(containers(large))) == ([], ["transcribe"])
+    assert (list(containers(small)), list(containers(large))) == (["whisper"], ["transcribe", "whisper"])
 
 
 def test_consul_nagios_and_slurm_hear_of_an_impaired_host(host, ansible):

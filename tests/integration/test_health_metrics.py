@@ -63,7 +63,7 @@ def test_node_exporter_serves_every_metric_of_the_manual(start_host, controller_
         greedy = containers(host)["greedy"]
         pid, gpu = greedy["State"]["Pid"], greedy["HostConfig"]["DeviceRequests"][0]["DeviceIDs"][0]
         host.script_servers([Server(4001, [Client(pid, gpu)])])
-        host.set_processes([Process(pid, 200, gpu, mps=True)])
+        host.set_processes([Process(pid, 2000, gpu, mps=True)])
         text = await_lines(
             'mps_health_status{status="OK",type="ACCELERATED_COMPUTE"} 1',
             'mps_container_finding{container="greedy",kind="OVERRUN"} 1',

@@ -24,7 +24,7 @@ def test_the_three_findings_come_and_go_and_only_a_restart_policy_allows_a_resta
     staying = Server(1, [Client(greedy), Client(good)])
     host.script_servers([staying, Server(2, [Client(lost)])])
     behaved = [Process(good, 1024, mps=True)]
-    host.set_processes([Process(escaped), Process(greedy, 1025, mps=True), Process(lost, mps=True), *behaved])
+    host.set_processes([Process(escaped), Process(greedy, 2048, mps=True), Process(lost, mps=True), *behaved])
     expected = {("escaped", "ESCAPED"), ("greedy", "OVERRUN")}
     eventually(lambda: findings(host) == expected, "two findings")
 

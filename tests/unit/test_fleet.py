@@ -11,7 +11,7 @@ import pytest
 from _fleet.document import render_document
 from _fleet.page import divide, render_page
 from _fleet.report_file import ReportError, ReportFile
-from _fleet.rows import Container, Gpu, Row, Status, ok_hosts, read_row, worst_first
+from _fleet.rows import Container, Gpu, Row, Status, ok_hosts, read_row, serving, worst_first
 from _fleet.table import render_table
 from _fleet.wording import complaint, printable
 from benchmarks.simulated_fleet import NOW, STORIES, WEDGED, simulate_fleet, simulate_host
@@ -196,6 +196,13 @@ def test_the_document_keeps_names_and_reasons_exactly():
     assert document["hosts"][0]["host"] == document["hosts"][0]["reason"] == AWKWARD
 
 
+def test_a_container_serves_where_it_is_well_on_a_host_that_is_ok_and_audited():
+    stories = {"h10": "ok", "h2": "findings", "h3": "impaired", "h4": "stale", "h5": "maintenance", "h6": "findings"}
+    results = {host: simulate_host(story) | {"serving": {"api": True, "asr": False}} for host, story in stories.items()}
+    results["h6"]["health"]["findings"][0].update(container="*", kind="UNAUDITED")
+    assert serving(rows_of(results)) == {"api": ["h2", "h10"], "asr": []}
+
+
 def test_document():
     results = {"a": simulate_host(), "b": simulate_host("impaired")}
     document = json.loads(render_document(rows_of(results), NOW))
@@ -205,6 +212,7 @@ def test_document():
         "generatedAt": "2027-01-02T10:05:00Z",
         "counts": {"IMPAIRED": 1, "OK": 1},
         "okHosts": ["a"],
+        "serving": {},
     }
     assert (worst["host"], worst["reason"], worst["gpus"]) == ("b", WEDGED, results["b"]["gpus"])
 

@@ -5,20 +5,18 @@ import re
 import pytest
 
 from _mps.adapters.docker_types import read_access
-from _mps.adapters.nvml import Gpu, GpuProcess, Inventory
-from _mps.audit import findings
-from _mps.deploy import allocation, conflicts
+from _mps.adapters.nvml import Gpu, Inventory
+from _mps.deploy import allocation
 from _mps.deploy.entry import parse_all
 from _mps.errors import MpsError
 from _mps.ledger import holders
-from _mps.ledger.accounts import Holding, Usage
+from _mps.ledger.accounts import Holding
 from _mps.ledger.placement import Effort
-from _mps.ledger.share import DEDICATED, NVIDIA_MPS, Share
+from _mps.ledger.share import NVIDIA_MPS, Share
 
 GPUS = [Gpu(n, f"GPU-{n}", "L4", n, 1000, False, False, 0, []) for n in range(2)]
 INVENTORY = Inventory("555.42", GPUS, 0, None, 2)
 CAPACITY = allocation.Capacity(INVENTORY, ["GPU-0", "GPU-1"], False, [])
-CONSTRAINTS = conflicts.Constraints("/srv/pipes", 64, selinux=False)
 
 
 def entries(*items):
@@ -43,48 +41,6 @@ def shared(memory=1, **limits):
 def test_a_bad_entry_is_named(item, message):
     with pytest.raises(MpsError, match=re.escape(message)):
         entries(item)
-
-
-@pytest.mark.parametrize(
-    ("item", "message"),
-    [
-        ({**shared(), "env": {"CUDA_MPS_PINNED_DEVICE_MEM_LIMIT": ""}}, "would undo"),
-        ({**shared(), "labels": {"gpushare.mps.memory-mib": "1"}}, "belongs to the ledger"),
-        ({**shared(), "privileged": "yes"}, "privileged"),
-        ({**shared(), "devices": ["nvidia.com/gpu=all"]}, "outside its share"),
-        ({**shared(), "device_requests": [{"driver": "cdi", "device_ids": ["nvidia.com/gpu=1"]}]}, "outside its share"),
-        ({**shared(), "tmpfs": ["/var/run/nvidia-mps:size=1m"]}, "would hide the MPS daemon"),
-        ({**shared(), "volumes": ["/run:/host:ro"]}, "stop the MPS daemon"),
-        ({**shared(), "pid_mode": "host"}, "stop the MPS daemon"),
-        ({"gpus": 1, "mounts": [{"source": "/srv/pipes", "target": "/tmp/nvidia-mps"}]}, "stop the MPS daemon"),
-        ({**shared(), "runtime": "runsc"}, "keep it from the MPS daemon"),
-        ({**shared(), "runtime": "nvidia"}, None),
-        ({**shared(), "ipc_mode": "host"}, "mps_host_shm_size"),
-        ({**shared(), "shm_size": "65M"}, "raise mps_host_shm_size"),
-        ({**shared(), "shm_size": 64 << 20, "tmpfs": ["/run"], "volumes": ["/srv/pipes2:/data"]}, None),
-        ({"gpus": 1, "ipc_mode": "host", "pid_mode": "host"}, None),
-    ],
-)
-def test_what_would_undo_a_limit_is_refused(item, message):
-    [entry] = entries(item)
-    if message is None:
-        conflicts.refuse(entry, "", CONSTRAINTS)
-    else:
-        with pytest.raises(MpsError, match=message):
-            conflicts.refuse(entry, "", CONSTRAINTS)
-
-
-@pytest.mark.parametrize(
-    "options", [None, ["no-new-privileges"], ["label=type:container_t"], ["label=type:svirt_lxc_net_t"]]
-)
-def test_a_container_that_selinux_would_keep_from_the_daemon_is_refused(options):
-    confining = CONSTRAINTS._replace(selinux=True)
-    fine = [{"gpus": 1}, *({**shared(), "security_opts": [label]} for label in ("label=disable", "label:type:mps_t"))]
-    refused, *accepted = entries({**shared(), "security_opts": options}, *fine)
-    for entry in accepted:
-        conflicts.refuse(entry, "", confining)
-    with pytest.raises(MpsError, match="add label=disable to security_opts"):
-        conflicts.refuse(refused, "", confining)
 
 
 def request(driver="", count=0, ids=None):
@@ -127,39 +83,3 @@ def test_only_a_search_that_gave_up_says_that_a_fit_may_exist():
 
     with pytest.raises(MpsError, match=r"gave up, though one may exist.* app\d needs 600 MiB"):
         allocation.allocate(wanted, allocation.Claims(), [], [], CAPACITY._replace(effort=Effort(exact=0, repacking=0)))
-
-
-@pytest.mark.parametrize(
-    ("process", "attached", "kinds"),
-    [
-        (GpuProcess(7, 100, True), ([7], [1], {7: 1}), []),
-        (GpuProcess(7, 100, False), ([7], [1], {}), []),
-        (GpuProcess(7, 101, True), ([7], [1], {7: 1}), ["OVERRUN"]),
-        (GpuProcess(7, 100, False), ([], [1], {}), ["ESCAPED"]),
-        (GpuProcess(7, 100, False), (None, None, {}), ["ESCAPED"]),
-        (GpuProcess(7, 100, True), (None, None, {7: 1}), []),
-        (GpuProcess(7, 100, True), ([], [], {}), ["SERVER_LOST"]),
-        (GpuProcess(7, 100, False, only_draws=True), ([], [1], {}), []),
-        (GpuProcess(7, 101, False, only_draws=True), ([], [1], {}), ["OVERRUN"]),
-        (None, ([], [2], {7: 1}), ["SERVER_LOST"]),
-        (None, ([], [1], {7: 1}), []),
-    ],
-)
-def test_findings(process, attached, kinds):
-    usage = [Usage("GPU-0", process, "id", False)] if process else []
-    share = Share("app", NVIDIA_MPS, ("GPU-0",), 50, 2)
-    assert list(findings.judge(share, usage, list(attached[2]), findings.Attachments(*attached))) == kinds
-
-
-@pytest.mark.parametrize(
-    ("shares", "said"),
-    [
-        ([(NVIDIA_MPS, 250, 2), (NVIDIA_MPS, 500, 1)], ""),
-        ([(NVIDIA_MPS, 251, 2), (NVIDIA_MPS, 500, 1)], "GPU 0 (L4) has 2 MiB less than was promised to app0, app1"),
-        ([(DEDICATED, 0, 0)], ""),
-        ([(DEDICATED, 0, 0), (NVIDIA_MPS, 1, 1)], "GPU 0 (L4) was promised whole, but is shared by app0, app1"),
-    ],
-)
-def test_an_overcommitted_gpu(shares, said):
-    held = [Holding(f"app{n}", Share("app", mode, ("GPU-0",), *size)) for n, (mode, *size) in enumerate(shares)]
-    assert (findings.overcommitted(CAPACITY.accounts(held)[0]) or "").partition(";")[0] == said

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 
+from . import paths
 from .adapters import control, process
 from .adapters.nvml import NO_GPU, Gpu, Inventory
 from .errors import MpsError
@@ -13,6 +15,7 @@ _VOLTA = 7
 _MISREAD_DRIVERS = ((535, 0), (535, 104))
 _FIRST_WITHOUT_SHARED_SHM = 580
 _FIRST_WITH_MORE_CLIENTS = 590
+_FIRST_WITH_HARD_CAPS = 615
 
 
 def missing_binaries() -> list[str]:
@@ -80,6 +83,11 @@ def resolve(inventory: Inventory, selector: str, name: str) -> Gpu:
 
 def needs_shared_shm(driver: str | None) -> bool:
     return _version(driver)[0] < _FIRST_WITHOUT_SHARED_SHM
+
+
+def has_hard_caps(driver: str | None) -> bool:
+    """Whether the driver can limit the GPU memory of a whole cgroup. It needs version 2 of cgroups."""
+    return _version(driver)[0] >= _FIRST_WITH_HARD_CAPS and os.path.exists(f"{paths.CGROUPS}/cgroup.controllers")
 
 
 def max_clients(driver: str | None) -> int:

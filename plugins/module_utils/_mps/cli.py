@@ -28,7 +28,7 @@ def run(arguments: Sequence[str]) -> int:
     for name, command, purpose in (
         ("status", _status, "the checks and findings; exits 0 OK, 1 findings only, 2 IMPAIRED, 3 unknown"),
         ("events", _events, "the recent events, oldest first"),
-        ("gpus", _gpus, "what is promised and left on each GPU"),
+        ("gpus", _gpus, "what is promised and left on each GPU, and the processes on it"),
         ("test-sinks", _test_sinks, "send a marked test event to every sink (needs root)"),
     ):
         subparser = commands.add_parser(name, help=purpose, description=purpose)
@@ -73,13 +73,24 @@ def _gpus(as_json: bool) -> int:
     rows = [
         [
             *(gpu[key] for key in ("index", "gpuId", "sharingMode", "totalMemoryInMiB", "remainingMemoryInMiB")),
-            ", ".join(f"{held['name']} ({held['memoryInMiB']})" for held in gpu["containers"]),
+            ", ".join(map(_holder, gpu["containers"])),
         ]
         for gpu in gpus
     ]
     header = ["GPU", "UUID", "MODE", "TOTAL MiB", "LEFT MiB", "CONTAINERS (MiB)"]
-    _say([json.dumps(gpus, indent=2)] if as_json else _table(header, rows))
+    lines = _table(header, rows)
+    if processes := [
+        [gpu["index"], process["pid"], process["name"], process["container"] or "-", process["usedMemoryInMiB"]]
+        for gpu in gpus
+        for process in gpu.get("processes", [])
+    ]:
+        lines += ["", *_table(["GPU", "PID", "PROCESS", "CONTAINER", "USED MiB"], processes)]
+    _say([json.dumps(gpus, indent=2)] if as_json else lines)
     return 0
+
+
+def _holder(held: dict[str, Any]) -> str:
+    return f"{held['name']} ({held['memoryInMiB']})" + (f" {held['cap']}" if held.get("cap") else "")
 
 
 def _test_sinks(as_json: bool) -> int:

@@ -10,6 +10,7 @@ LIB = "/usr/local/lib/gpushare-mps"
 RELEASE = f"{LIB}/current"
 COMMAND = "/usr/local/bin/mps-health"
 UNITS = "/etc/systemd/system"
+CGROUPS = "/sys/fs/cgroup"
 SELINUX_MODE = "/sys/fs/selinux/enforce"
 
 # Whatever a verdict depends on is in memory: it ends with the boot, and a full disk cannot freeze it.

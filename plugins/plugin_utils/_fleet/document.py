@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from datetime import datetime
 
-from .rows import Gpu, Row, count_statuses, ok_hosts
+from .rows import Gpu, Row, count_statuses, ok_hosts, serving
 
 # Raise this when a key goes away or changes its meaning. A new key needs no new version.
 FORMAT_VERSION = 1
@@ -18,6 +18,7 @@ def render_document(rows: Sequence[Row], now: datetime) -> str:
         "generatedAt": _timestamp(now),
         "counts": {status.value: count for status, count in count_statuses(rows).items()},
         "okHosts": ok_hosts(rows),
+        "serving": serving(rows),
         "hosts": [_host(row) for row in rows],
     }
     return json.dumps(document, indent=2) + "\n"
@@ -56,8 +57,12 @@ def _gpu(gpu: Gpu) -> dict[str, object]:
         "remainingMemoryInMiB": gpu.free_mib,
         "containerCount": len(gpu.containers),
         "containers": [
-            {"name": held.name, "memoryInMiB": held.promised_mib, "usedMemoryInMiB": held.used_mib}
+            {"name": held.name, "memoryInMiB": held.promised_mib, "usedMemoryInMiB": held.used_mib, "cap": held.cap}
             for held in gpu.containers
+        ],
+        "processes": [
+            {"pid": each.pid, "name": each.name, "container": each.container, "usedMemoryInMiB": each.used_mib}
+            for each in gpu.processes
         ],
     }
 

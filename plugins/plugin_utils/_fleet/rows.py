@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from enum import Enum
 from typing import Any
@@ -43,6 +43,15 @@ class Container:
     name: str
     promised_mib: int
     used_mib: int | None
+    cap: str | None = None
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    name: str
+    container: str | None
+    used_mib: int
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,7 @@ class Gpu:
     total_mib: int
     free_mib: int
     containers: tuple[Container, ...]
+    processes: tuple[Process, ...] = ()
 
     @property
     def promised_mib(self) -> int:
@@ -85,6 +95,12 @@ class Row:
     gpus: tuple[Gpu, ...] = ()
     sinks: tuple[Sink, ...] = ()
     problems: tuple[str, ...] = ()
+    serving: Mapping[str, bool] = field(default_factory=dict)
+
+    def serves(self, container: str) -> bool:
+        """A neighbour's finding does not keep a container from its work, but an audit that is out of date does."""
+        audited = all(finding.kind != "UNAUDITED" for finding in self.findings)
+        return self.status is Status.OK and audited and self.serving.get(container, False)
 
     @property
     def takes_work(self) -> bool:
@@ -133,6 +149,15 @@ def ok_hosts(rows: Iterable[Row]) -> list[str]:
     return [row.host for row in sorted((row for row in rows if row.takes_work), key=room)]
 
 
+def serving(rows: Iterable[Row]) -> dict[str, list[str]]:
+    """Name the hosts where each container can take work. One that can nowhere has an empty list."""
+    hosts: dict[str, list[str]] = {}
+    for row in sorted(rows, key=_natural):
+        for container in row.serving:
+            hosts.setdefault(container, []).extend([row.host] if row.serves(container) else [])
+    return dict(sorted(hosts.items()))
+
+
 def count_statuses(rows: Sequence[Row]) -> dict[Status, int]:
     """Count the statuses that occur, worst first."""
     counts = Counter(row.status for row in rows)
@@ -163,6 +188,7 @@ def _answered(host: str, result: Mapping[str, Any]) -> Row:
             for sink in result["sinks"]
         ),
         problems=tuple(map(str, result["problems"])),
+        serving={str(name): bool(serves) for name, serves in result.get("serving", {}).items()},
     )
 
 
@@ -177,8 +203,17 @@ def _gpu(gpu: Mapping[str, Any]) -> Gpu:
         total_mib=int(gpu["totalMemoryInMiB"] or 0),
         free_mib=max(0, int(gpu["remainingMemoryInMiB"] or 0)),
         containers=tuple(
-            Container(str(held["name"]), int(held["memoryInMiB"] or 0), _optional_int(held.get("usedMemoryInMiB")))
+            Container(
+                str(held["name"]),
+                int(held["memoryInMiB"] or 0),
+                _optional_int(held.get("usedMemoryInMiB")),
+                held.get("cap"),
+            )
             for held in gpu["containers"]
+        ),
+        processes=tuple(
+            Process(int(process["pid"]), str(process["name"]), process["container"], int(process["usedMemoryInMiB"]))
+            for process in gpu.get("processes", ())
         ),
     )
 

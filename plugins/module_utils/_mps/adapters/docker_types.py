@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -13,6 +13,8 @@ SHARING = "container:"
 NAMESPACE_FIELDS = ("NetworkMode", "PidMode", "IpcMode")
 
 _LIVE_STATES = ("running", "restarting", "paused")
+_DEFAULT_IPC_MODES = ("private", "shareable")
+_NVIDIA_CAPABILITIES = frozenset(("gpu", "nvidia", "compute", "compat32", "graphics", "utility", "video", "display"))
 
 
 class RestartPolicy(NamedTuple):
@@ -28,14 +30,31 @@ class GpuRequest(NamedTuple):
     ids: tuple[str, ...]
 
 
+class Mount(NamedTuple):
+    """`source` is a path on the host, and empty for a tmpfs or a volume that Docker keeps."""
+
+    source: str
+    target: str
+    read_only: bool = False
+
+
 class Access(NamedTuple):
-    """The settings that decide which GPUs a container gets. `devices` are paths on the host."""
+    """The settings that decide which GPUs a container gets, and whether its limits hold.
+
+    `devices` are paths on the host. `ipc_mode` and `shm_bytes` are empty where the engine's defaults may be at work.
+    """
 
     requests: tuple[GpuRequest, ...] = ()
     devices: tuple[str, ...] = ()
     runtime: str = ""
     privileged: bool = False
     env: Mapping[str, str] = {}
+    mounts: tuple[Mount, ...] = ()
+    device_rules: tuple[str, ...] = ()
+    security_opts: tuple[str, ...] = ()
+    pid_mode: str = ""
+    ipc_mode: str = ""
+    shm_bytes: int = 0
 
 
 class Container(NamedTuple):
@@ -75,6 +94,7 @@ class Image(NamedTuple):
     user: str = ""
     labels: Mapping[str, str] = {}
     env: Mapping[str, str] = {}
+    volumes: tuple[str, ...] = ()
 
 
 def read_container(raw: Json) -> Container:
@@ -102,27 +122,60 @@ def read_container(raw: Json) -> Container:
         user=config["User"],
         tty=config["Tty"],
         providers=tuple(dict.fromkeys(mode.removeprefix(SHARING) for mode in modes if mode.startswith(SHARING))),
-        access=read_access(host, config["Env"]),
+        access=read_access(host, config["Env"], raw["Mounts"] or []),
         settings=json.dumps([raw["Id"], config, host, state["Status"], networks], sort_keys=True),
         health_output=((state.get("Health") or {}).get("Log") or [{}])[-1].get("Output", ""),
     )
 
 
-def read_access(host: Json, env: list[str] | None) -> Access:
-    requests = tuple(
-        GpuRequest(request["Driver"], request["Count"], tuple(request["DeviceIDs"] or ()))
+def read_access(host: Json, env: list[str] | None, mounted: Sequence[Json] = ()) -> Access:
+    """`mounted` is the container's own list, which also has what `volumes_from` and the image have added."""
+    requests = (
+        gpu_request(request["Driver"], request["Count"], request["DeviceIDs"] or (), request["Capabilities"] or ())
         for request in host.get("DeviceRequests") or []
-        if request["Driver"] == "nvidia"
-        or any("gpu" in capabilities for capabilities in request["Capabilities"] or [])
-        or any("nvidia.com/" in name for name in request["DeviceIDs"] or [])
     )
-    devices = tuple(device["PathOnHost"] for device in host.get("Devices") or [])
-    return Access(requests, devices, host.get("Runtime") or "", bool(host.get("Privileged")), _variables(env))
+    # The local volume driver can bind a path of the host, too.
+    volume_options = {
+        mount["Target"]: (((mount.get("VolumeOptions") or {}).get("DriverConfig") or {}).get("Options") or {})
+        for mount in host.get("Mounts") or []
+    }
+    mounts = [
+        Mount(
+            m["Source"] if m["Type"] == "bind" else volume_options.get(m["Destination"], {}).get("device", ""),
+            m["Destination"],
+            not m["RW"],
+        )
+        for m in mounted
+    ]
+    ipc_mode = host.get("IpcMode") or ""
+    return Access(
+        requests=tuple(filter(None, requests)),
+        devices=tuple(device["PathOnHost"] for device in host.get("Devices") or []),
+        runtime=host.get("Runtime") or "",
+        privileged=bool(host.get("Privileged")),
+        env=_variables(env),
+        mounts=(*mounts, *(Mount("", target) for target in host.get("Tmpfs") or {})),
+        device_rules=tuple(host.get("DeviceCgroupRules") or ()),
+        security_opts=tuple(host.get("SecurityOpt") or ()),
+        pid_mode=host.get("PidMode") or "",
+        ipc_mode="" if ipc_mode in _DEFAULT_IPC_MODES else ipc_mode,
+    )
+
+
+def gpu_request(
+    driver: str, count: int, ids: Sequence[str], capabilities: Iterable[Sequence[str]]
+) -> GpuRequest | None:
+    """None for a request for other devices. Without a driver's name, Docker picks one by the capabilities."""
+    by_capability = any(_NVIDIA_CAPABILITIES.intersection(together) for together in capabilities)
+    if driver == "nvidia" or (not driver and by_capability) or any("nvidia.com/" in name for name in ids):
+        return GpuRequest(driver, count, tuple(ids))
+    return None
 
 
 def read_image(raw: Json) -> Image:
     config = raw.get("Config") or {}
-    return Image(raw["Id"], config.get("User") or "", config.get("Labels") or {}, _variables(config.get("Env")))
+    user, labels, volumes = config.get("User") or "", config.get("Labels") or {}, config.get("Volumes") or ()
+    return Image(raw["Id"], user, labels, _variables(config.get("Env")), tuple(volumes))
 
 
 def _variables(env: list[str] | None) -> dict[str, str]:

@@ -8,21 +8,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import paths
-from ..adapters import control, docker, nvml
+from ..adapters import docker, nvml
 from ..config import Config
+from ..deploy.names import is_being_changed
 from ..errors import MpsError
 from ..health import signals
-from ..health.checks import DaemonCheck, GpuCheck, RuntimeCheck
+from ..health.checks import GpuCheck, RuntimeCheck
 from ..health.jobs import Data, View
-from ..health.status import SEVERAL, finding
+from ..health.status import finding
 from ..ledger import accounts, holders, leases
-from ..ledger.holders import PARKED, Container
-from . import findings, repairs
+from ..ledger.holders import Container
+from . import findings, hard_caps, repairs, services
+from .look import Found, Look
+from .services import Crashes
 
-# NVML and the daemon are asked a moment apart, so a client that is just starting or leaving can look amiss once.
+# Docker, NVML and the daemon are asked a moment apart, so what is just starting or leaving can look amiss once.
 _SECOND_LOOK = 1.0
-# No verdict waits for the audit, so a healthy daemon on a busy host gets longer than a probe allows.
-_PATIENCE = 10.0
 
 
 def audit(config: Config, view: View, known: Data) -> Data:
@@ -42,44 +43,58 @@ def audit(config: Config, view: View, known: Data) -> Data:
     if len(leases.unfulfilled(stored, containers)) < len(stored):
         leases.drop_fulfilled()
 
-    watched = [container for container in containers if container.is_mps and container.running]
-    mounts = _check_mounts(watched, known.get("mounts", {}))
-    judged = _confirmed_findings(config, watched, inventory, view)
-    for key in mounts["cut_off"]:
-        judged[key] = {findings.ESCAPED: findings.CUT_OFF, **judged.get(key, {})}
-    found = [(container, judged[container.id]) for container in watched if judged.get(container.id)]
+    crashes = {key: Crashes(*fields) for key, fields in known.get("crashes", {}).items()}
+    look = Look(config, containers, inventory, crashes)
+    caps = hard_caps.enforce(look.clients, inventory, known.get("uncapped", {}))
+    look, found = _confirm(config, look, view, known.get("findings", []))
+    mounts = _check_mounts(look.clients, known.get("mounts", {}))
+    escaped = {each.container for each in found if each.kind == findings.ESCAPED}
+    cut_off = [look.names[key] for key in mounts["cut_off"] if key in look.names]
+    found += [Found(name, findings.ESCAPED, findings.CUT_OFF) for name in cut_off if name not in escaped]
+
+    reasons: dict[str, dict[str, str]] = {}
+    for name, kind, reason in found:
+        reasons.setdefault(name, {})[kind] = reason
+    ailing = {container.name: container for container in look.clients if container.name in reasons}
     restarts = repairs.Restarts(known.get("restarts", {}), time.monotonic())
-    restart = restarts.choose(found) if may_act and config.auto_restart else None
-    listed = [
-        finding(container.name, kind, reason + restarts.remark(container, kind))
-        for container, reasons in found
-        for kind, reason in reasons.items()
-    ]
+    restart = restarts.choose([(c, reasons[n]) for n, c in ailing.items()]) if may_act and config.auto_restart else None
     return {
-        "gpus": _ledger(config, containers, inventory, waiting),
-        "findings": [*listed, *_overcommitments(containers, inventory)],
+        "gpus": _ledger(config, look, waiting, caps.hard),
+        "findings": [
+            finding(name, kind, reason + (restarts.remark(ailing[name], kind) if name in ailing else ""))
+            for name, kind, reason in found
+        ],
+        "serving": {c.name: services.is_serving(c) and c.name not in reasons for c in look.ours},
         "restart": restart,
         "restarts": restarts.history,
         "mounts": mounts,
+        "crashes": look.crashes,
+        "uncapped": caps.failed,
+        "notice": caps.problem,
     }
 
 
-def _ledger(
-    config: Config, containers: Sequence[Container], inventory: nvml.Inventory, waiting: Sequence[accounts.Lease]
-) -> list[dict[str, Any]]:
-    holdings = holders.holdings(containers, inventory)
-    usage = holders.usage(inventory)
+def _confirm(config: Config, look: Look, view: View, published: Sequence[Data]) -> tuple[Look, list[Found]]:
+    """The findings, and the last look. One that is new, or could lead to a restart, must be seen twice."""
+    standing = {(each["container"], each["kind"]) for each in published}
+    first = [f for f in look.judge(view) if f[:2] in standing or not is_being_changed(f.container)]
+    if all(each[:2] in standing and each.kind not in {findings.ESCAPED, findings.SERVER_LOST} for each in first):
+        return look, first
+    time.sleep(_SECOND_LOOK)
+    inventory = nvml.read()
+    if inventory.error:
+        raise MpsError(inventory.error)
+    look = Look(config, holders.containers() if look.containers else [], inventory, look.crashes)
+    seen = {each[:2] for each in first}
+    second = [each for each in look.judge(view) if each[:2] in seen]
+    return look, [f for f in second if f[:2] in standing or not is_being_changed(f.container)]
+
+
+def _ledger(config: Config, look: Look, waiting: Sequence[accounts.Lease], hard: Sequence[str]) -> list[dict[str, Any]]:
+    holdings = holders.holdings(look.containers, look.inventory)
     leased = accounts.leased(waiting, [holding.share for holding in holdings])
-    books = accounts.accounts(inventory.gpus, [*holdings, *leased], accounts.outsiders(usage, holdings))
-    return [accounts.describe(account, config.daemon.gpus, usage) for account in books]
-
-
-def _overcommitments(containers: Sequence[Container], inventory: nvml.Inventory) -> list[dict[str, Any]]:
-    """Among the containers that run. While a deploy swaps two, the stopped ones hold the same room as the new ones."""
-    running = [c for c in containers if c.running and not c.name.endswith(PARKED)]
-    books = accounts.accounts(inventory.gpus, [accounts.Holding(c.name, c.share) for c in running if c.share], [])
-    reasons = filter(None, map(findings.overcommitted, books))
-    return [finding(SEVERAL, findings.OVERCOMMITTED, reason) for reason in reasons]
+    books = accounts.accounts(look.inventory.gpus, [*holdings, *leased], accounts.outsiders(look.usage, holdings))
+    return [accounts.describe(account, config.daemon.gpus, look.usage, look.names, set(hard)) for account in books]
 
 
 def _check_mounts(watched: Sequence[Container], known: Data) -> Data:
@@ -91,47 +106,3 @@ def _check_mounts(watched: Sequence[Container], known: Data) -> Data:
     directory = [status.st_ino, status.st_ctime_ns]
     suspects = [c for c in watched if directory != known.get("directory") or c.id in known["cut_off"]]
     return {"directory": directory, "cut_off": [c.id for c in suspects if holders.has_lost_its_mount(c)]}
-
-
-def _confirmed_findings(
-    config: Config, watched: Sequence[Container], inventory: nvml.Inventory, view: View
-) -> dict[str, dict[str, str]]:
-    first = _look(config, watched, inventory, view)
-    if not first:
-        return {}
-    time.sleep(_SECOND_LOOK)
-    inventory = nvml.read()
-    if inventory.error:
-        raise MpsError(inventory.error)
-    second = _look(config, watched, inventory, view)
-    return {key: {k: r for k, r in reasons.items() if k in first.get(key, {})} for key, reasons in second.items()}
-
-
-def _look(
-    config: Config, watched: Sequence[Container], inventory: nvml.Inventory, view: View
-) -> dict[str, dict[str, str]]:
-    ever = {int(pid): server for pid, server in view.data.get(DaemonCheck.key, {}).get("attached", {}).items()}
-    usage = holders.usage(inventory)
-    if not watched or not (usage or ever):
-        return {}
-    timeout = max(config.thresholds.timeout, _PATIENCE * view.healthy)
-    try:
-        servers, clients = control.attachments(config.daemon.pipe_directory, timeout)
-        attached = findings.Attachments({client.pid for client in clients}, servers, ever)
-    except control.ControlError as error:
-        if view.healthy:
-            # Judging without the daemon's word would clear a SERVER_LOST on a host that reads OK.
-            raise MpsError(f"mps control daemon probe {error}") from error
-        attached = findings.Attachments(None, None, ever)
-    homes = {pid: docker.container_of(pid) for pid in ever}
-    judged = {
-        container.id: findings.judge(
-            container.share,
-            [use for use in usage if use.container_id == container.id],
-            [pid for pid, home in homes.items() if home == container.id],
-            attached,
-        )
-        for container in watched
-        if container.share
-    }
-    return {key: reasons for key, reasons in judged.items() if reasons}

@@ -1,20 +1,34 @@
-"""Tells whether a running container's limits are in force. Pure rules."""
+"""Compares what the GPUs' processes do with what was promised. Pure rules.
+
+A reason holds no figure that moves, since every change of it is an event.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .. import capability
-from ..ledger.accounts import Account, Usage
-from ..ledger.share import DEDICATED, Share
+from ..adapters.nvml import Inventory
+from ..health.status import SEVERAL
+from ..ledger.accounts import MARGIN_MIB, Account, Usage
+from ..ledger.share import DEDICATED, NVIDIA_MPS, Share
 
+DOWN = "DOWN"
 ESCAPED = "ESCAPED"
+INTRUDER = "INTRUDER"
+MISCONFIGURED = "MISCONFIGURED"
 OVERCOMMITTED = "OVERCOMMITTED"
 OVERRUN = "OVERRUN"
 SERVER_LOST = "SERVER_LOST"
+UNHEALTHY = "UNHEALTHY"
 
 CUT_OFF = "the directory that it mounts was deleted, so its next CUDA process would have no limits; restart it"
+
+# For each process. The margin is an estimate, and must not page anyone where it is somewhat low.
+_TOLERANCE_MIB = 2 * MARGIN_MIB
+# More would push the remedy out of a reason.
+_NAMED_HOLDERS = 8
 
 
 class Attachments(NamedTuple):
@@ -26,10 +40,7 @@ class Attachments(NamedTuple):
 
 
 def judge(share: Share, usage: Sequence[Usage], pids: Collection[int], attached: Attachments) -> dict[str, str]:
-    """Reasons by kind, for one container: its use of the GPUs, and its pids that have ever been clients.
-
-    A reason holds no figure that moves, since every change of it is an event.
-    """
+    """Reasons by kind, for one container: its use of the GPUs, and its pids that have ever been clients."""
     found = {}
     strangers = [
         use.process
@@ -42,7 +53,7 @@ def judge(share: Share, usage: Sequence[Usage], pids: Collection[int], attached:
         orphaned = any(attached.ever[pid] not in attached.servers and pid not in attached.now for pid in pids)
         if orphaned or any(process.is_mps_client for process in strangers):
             found[SERVER_LOST] = "its MPS server is gone, so its CUDA calls fail; restart it"
-    if sum(use.process.used_mib for use in usage) > share.booked_mib:
+    if sum(use.process.used_mib for use in usage) > share.booked_mib + share.processes * _TOLERANCE_MIB:
         found[OVERRUN] = (
             f"its processes together use more than its share of {share.booked_mib} MiB; "
             "raise mps.processes or mps.memory"
@@ -50,13 +61,60 @@ def judge(share: Share, usage: Sequence[Usage], pids: Collection[int], attached:
     return found
 
 
+def misplaced(share: Share, usage: Sequence[Usage], inventory: Inventory, served: Collection[str]) -> list[str]:
+    """Why a container is not on the GPUs of its share, or these can no longer carry it."""
+    gpus = {gpu.uuid: capability.describe(gpu) for gpu in inventory.gpus}
+    move = "deploy again, which moves it"
+    unserved = [uuid for uuid in share.gpus if uuid in gpus and uuid not in served and share.mode == NVIDIA_MPS]
+    strayed = sorted({use.gpu for use in usage} - set(share.gpus))
+    return [
+        *(f"its GPU {uuid} is gone; {move}" for uuid in share.gpus if uuid not in gpus),
+        *(f"it is on {gpus[uuid]}, which the MPS daemon does not serve; {move}" for uuid in unserved),
+        *(f"it uses {gpus[uuid]}, which is outside its share; deploy again, which replaces it" for uuid in strayed),
+    ]
+
+
+def intruders(account: Account, claimants: Collection[str], names: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """The container and the reason for each outsider that takes what was promised on one GPU.
+
+    `account` holds our shares alone. `claimants` are the ids of the other running containers that name this GPU, and
+    `names` has every container's name by its id.
+    """
+    if not account.holdings:
+        return
+    promised = f"{capability.describe(account.gpu)}, which is promised to {_holders(account)}"
+    for key in claimants:
+        yield names[key], f"it has no share, but was given {promised}; remove it, or make it an entry with mps or gpus"
+    outsiders: dict[str, list[Usage]] = {}
+    for use in account.outsiders:
+        if not use.is_mps_server and use.container_id not in claimants:
+            outsiders.setdefault(use.container_id or str(use.process.pid), []).append(use)
+    sizes = {key: sum(use.process.used_mib for use in uses) for key, uses in outsiders.items()}
+    unpromised = (account.gpu.total_mib or 0) - account.booked_mib
+    excess = sum(sizes.values()) - max(0, unpromised)
+    # The largest first, and no more than explain the excess, so that a display server is not blamed for a job.
+    for key in sorted(outsiders, key=lambda key: -sizes[key]):
+        computes = not all(use.process.only_draws for use in outsiders[key])
+        if computes if account.mode == DEDICATED else (excess > 0 and (computes or unpromised >= 0)):
+            excess -= sizes[key]
+            first = outsiders[key][0]
+            who = "it" if key in names else f"the process {first.name or '?'} (pid {first.process.pid})"
+            yield names.get(key, SEVERAL), f"{who} has no share, but takes memory on {promised}; stop it"
+
+
 def overcommitted(account: Account) -> str | None:
     """No plan leads here, but a copy of a planned container does, as when a Compose service is scaled."""
     if account.mode == DEDICATED and len(account.holdings) > 1:
         what = "was promised whole, but is shared by"
-    elif account.gpu.total_mib and account.free_mib < 0:
-        what = f"has {-account.free_mib} MiB less than was promised to"
+    elif account.gpu.total_mib and account.booked_mib > account.gpu.total_mib:
+        what = f"has {account.booked_mib - account.gpu.total_mib} MiB less than was promised to"
     else:
         return None
-    names = ", ".join(holding.holder for holding in account.holdings)
-    return f"{capability.describe(account.gpu)} {what} {names}; remove one, and plan each under a name of its own"
+    remedy = "remove one, and plan each under a name of its own"
+    return f"{capability.describe(account.gpu)} {what} {_holders(account)}; {remedy}"
+
+
+def _holders(account: Account) -> str:
+    names = [holding.holder for holding in account.holdings]
+    more = f" and {len(names) - _NAMED_HOLDERS} more" if len(names) > _NAMED_HOLDERS else ""
+    return ", ".join(names[:_NAMED_HOLDERS]) + more

@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import paths
 from ..ledger.holders import VISIBLE_DEVICES
-from ..ledger.share import DIGEST_LABEL, Share, digest
+from ..ledger.share import DIGEST_LABEL, PREFIX, Share, digest
 from .entry import PRIORITIES, Limits
 
 PIPE_TARGET = "/run/nvidia-mps"
@@ -17,16 +17,25 @@ PIPE_DIRECTORY = "CUDA_MPS_PIPE_DIRECTORY"
 MEMORY_LIMIT = "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"
 THREAD_PERCENTAGE = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"
 CLIENT_PRIORITY = "CUDA_MPS_CLIENT_PRIORITY"
-# The last lets a process choose its own percentage for each context.
+# Lets a process choose its own percentage for each context.
+OWN_PERCENTAGE = "CUDA_MPS_ENABLE_PER_CTX_DEVICE_MULTIPROCESSOR_PARTITIONING"
+CUDA_DEVICES = "CUDA_VISIBLE_DEVICES"
+# The container toolkit reads these two, and does nothing unless both are set.
+SOFT_LIMIT = "NVIDIA_GPU_MEMORY_REQUEST"
+HARD_LIMIT = "NVIDIA_GPU_MEMORY_LIMIT"
+# A share sets these, so their values are no secret.
 RESERVED_ENV = (
     VISIBLE_DEVICES,
     PIPE_DIRECTORY,
     MEMORY_LIMIT,
     THREAD_PERCENTAGE,
     CLIENT_PRIORITY,
-    "CUDA_MPS_ENABLE_PER_CTX_DEVICE_MULTIPROCESSOR_PARTITIONING",
+    SOFT_LIMIT,
+    HARD_LIMIT,
 )
 
+# What a share promises beside memory. Each label is empty where its variable must not be set.
+_RECORDS = {THREAD_PERCENTAGE: f"{PREFIX}max-compute-percent", CLIENT_PRIORITY: f"{PREFIX}priority"}
 # docker_container does not notice when something is taken out of these.
 _BLIND_SPOTS = ("env", "mounts", "volumes", "tmpfs", "labels", "devices", "device_requests")
 
@@ -61,6 +70,24 @@ def render(share: Share, limits: Limits | None, device_nodes: Sequence[str], *, 
         "devices": [f"{node}:{node}:rwm" for node in device_nodes],
         "labels": share.labels(),
     }
+
+
+def additions(share: Share, limits: Limits, *, hard: bool) -> Settings:
+    """What a new MPS container also gets. The lack of these is no reason to replace one that runs."""
+    env = client_env(limits)
+    labels = {label: env.get(name, "") for name, label in _RECORDS.items()}
+    return {"labels": labels, "env": hard_env(share) if hard else {}}
+
+
+def hard_env(share: Share) -> dict[str, str]:
+    # A soft limit would let MPS evict the neighbours, and stay reserved after the container has gone.
+    return {SOFT_LIMIT: "0", HARD_LIMIT: str(share.booked_mib)}
+
+
+def promised_env(share: Share, labels: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
+    """The `client_env` of an existing container. Where no label records a value, its own has to be believed."""
+    recorded = {name: labels.get(label, env.get(name)) for name, label in _RECORDS.items()}
+    return {**client_env(Limits(share.memory_mib)), **{name: value for name, value in recorded.items() if value}}
 
 
 def merge(options: Mapping[str, Any], settings: Settings) -> dict[str, Any]:

@@ -22,6 +22,8 @@ def of_rolled_out(current: config.Config) -> dict[str, Any]:
         "pending": pending,
         "health": status_file.health_now(published),
         **{key: published[key] for key in ("gpus", "sinks", "problems")},
+        # The reporter of release 0.1.0 does not say.
+        "serving": published.get("serving", {}),
     }
 
 
@@ -35,5 +37,6 @@ def of_bare(pynvml_directory: str | None) -> dict[str, Any]:
         "has_gpu": has_gpu,
         "maintenance": False,
         "health": status_file.document([], []),
+        "serving": {},
         **lists,
     }

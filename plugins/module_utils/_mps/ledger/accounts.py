@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..adapters.nvml import Gpu, GpuProcess
 from .share import DEDICATED, IDLE, NVIDIA_MPS, Share
+
+# NVML charges a client some hundred MiB that its cap does not count. The size has not been measured on a GPU.
+MARGIN_MIB = 256
 
 
 class Holding(NamedTuple):
@@ -36,6 +39,7 @@ class Usage(NamedTuple):
     process: GpuProcess
     container_id: str | None
     is_mps_server: bool
+    name: str = ""
 
 
 class Account(NamedTuple):
@@ -55,10 +59,14 @@ class Account(NamedTuple):
         return sum(usage.process.used_mib for usage in self.outsiders)
 
     @property
+    def booked_mib(self) -> int:
+        return sum(holding.share.booked_mib for holding in self.holdings)
+
+    @property
     def free_mib(self) -> int:
         if self.mode == DEDICATED:
             return 0
-        return (self.gpu.total_mib or 0) - sum(holding.share.booked_mib for holding in self.holdings) - self.outside_mib
+        return (self.gpu.total_mib or 0) - self.booked_mib - self.outside_mib
 
     @property
     def clients(self) -> int:
@@ -106,22 +114,42 @@ def beyond(share: Share, known: Iterable[Share]) -> Share | None:
     return share._replace(memory_mib=-(-mib // processes), processes=processes)
 
 
-def describe(account: Account, served: Collection[str], usage: Sequence[Usage]) -> dict[str, Any]:
-    """One entry of `gpus`, in ECS's words where it has them."""
+def describe(
+    account: Account, served: Collection[str], usage: Sequence[Usage], names: Mapping[str, str], hard: Collection[str]
+) -> dict[str, Any]:
+    """One entry of `gpus`, in ECS's words where it has them. `names` and `hard` go by the containers' ids."""
     gpu = account.gpu
     total = gpu.total_mib or 0
+    here = [use for use in usage if use.gpu == gpu.uuid]
+    used: dict[str, int] = {}
+    for use in here:
+        if use.container_id:
+            used[use.container_id] = used.get(use.container_id, 0) + use.process.used_mib
 
-    def used(holding: Holding) -> int:
-        own = (use for use in usage if use.gpu == gpu.uuid and use.container_id == holding.container_id)
-        return sum(use.process.used_mib for use in own) if holding.container_id else 0
+    def cap(holding: Holding) -> str | None:
+        if holding.share.mode != NVIDIA_MPS or holding.container_id is None:
+            return None
+        return "hard" if holding.container_id in hard else "cooperative"
 
     containers = [
         {
             "name": holding.holder,
-            "memoryInMiB": total if holding.share.mode == DEDICATED else holding.share.booked_mib,
-            "usedMemoryInMiB": used(holding),
+            # One that took the whole GPU beside others' shares does not hold those too.
+            "memoryInMiB": holding.share.booked_mib or max(0, total - account.booked_mib),
+            "usedMemoryInMiB": used.get(holding.container_id or "", 0),
+            "cap": cap(holding),
         }
         for holding in account.holdings
+    ]
+    processes = [
+        {
+            "pid": use.process.pid,
+            "name": use.name or "?",
+            # Another engine's container has only its id.
+            "container": use.container_id and names.get(use.container_id, use.container_id[:12]),
+            "usedMemoryInMiB": use.process.used_mib,
+        }
+        for use in here
     ]
     return {
         "gpuId": gpu.uuid,
@@ -131,10 +159,9 @@ def describe(account: Account, served: Collection[str], usage: Sequence[Usage]) 
         "sharingMode": account.mode,
         "totalMemoryInMiB": total,
         "remainingMemoryInMiB": max(0, account.free_mib),
-        "promisedMemoryInMiB": total
-        if account.mode == DEDICATED
-        else sum(h.share.booked_mib for h in account.holdings),
+        "promisedMemoryInMiB": total if account.mode == DEDICATED else account.booked_mib,
         "usedMemoryInMiB": sum(process.used_mib for process in gpu.processes),
         "containerCount": len(containers),
         "containers": containers,
+        "processes": processes,
     }

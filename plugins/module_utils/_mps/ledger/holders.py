@@ -6,9 +6,9 @@ import os
 from collections.abc import Sequence
 
 from .. import capability, paths
-from ..adapters import control, docker, docker_types
+from ..adapters import control, docker, docker_types, process_table
 from ..adapters.docker_types import Access
-from ..adapters.nvml import Inventory
+from ..adapters.nvml import Gpu, Inventory
 from ..errors import MpsError
 from .accounts import Holding, Usage, beyond
 from .share import DEDICATED, NVIDIA_MPS, Share
@@ -17,6 +17,7 @@ from .share import DEDICATED, NVIDIA_MPS, Share
 PARKED = ".gpushare-previous"
 NEXT = ".gpushare-next"
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
+ALL = "all"
 
 _COMM_LENGTH = 15
 
@@ -59,7 +60,7 @@ def holdings(listed: Sequence[Container], inventory: Inventory) -> list[Holding]
     held = []
     for container in listed:
         share = container.share
-        if share is None and (gpus := named_gpus(container.access, inventory)):
+        if share is None and _may_run(container) and (gpus := named_gpus(container.access, inventory)):
             share = Share(container.name, DEDICATED, gpus)
         # Of a name's containers only one runs at a time, so the others hold only what they need beyond its share.
         heir = by_name.get(base_name(container.name)) if base_name(container.name) != container.name else None
@@ -70,18 +71,35 @@ def holdings(listed: Sequence[Container], inventory: Inventory) -> list[Holding]
     return held
 
 
+def _may_run(container: Container) -> bool:
+    """Whether it runs, is about to, or would be started again by Docker. An exited one-off would not."""
+    policy = container.restart_policy.name
+    comes_back = policy != "no" and (policy != "on-failure" or container.exit_code != 0)
+    return container.running or comes_back or (container.status == "created" and not container.error)
+
+
 def named_gpus(access: Access, inventory: Inventory) -> tuple[str, ...]:
     """The GPUs that someone else's container holds. Asking for all of them, as an exporter does, names none."""
-    selectors: list[str] = []
+    asked = selectors(access, inventory)
+    by_name = [capability.lookup(inventory, selector) for selector in asked]
+    by_node = [gpu for gpu in inventory.gpus if device_node(gpu) in access.devices and ALL not in asked]
+    return tuple(dict.fromkeys(gpu.uuid for gpu in [*by_name, *by_node] if gpu))
+
+
+def selectors(access: Access, inventory: Inventory) -> list[str]:
+    """What a container asks the container toolkit for: indexes, UUIDs or `all`."""
+    asked: list[str] = []
     for request in access.requests:
         # Docker answers a count with the first GPUs.
-        selectors += request.ids or map(str, range(min(request.number, len(inventory.gpus))))
-    if access.runtime == "nvidia" and not selectors:
-        selectors += access.env.get(VISIBLE_DEVICES, "").split(",")
-    by_name = [capability.lookup(inventory, s.strip().rpartition("nvidia.com/gpu=")[2]) for s in selectors]
-    wants_all = any(request.number < 0 for request in access.requests) or any(s.endswith("all") for s in selectors)
-    by_node = [gpu for gpu in inventory.gpus if f"/dev/nvidia{gpu.minor}" in access.devices and not wants_all]
-    return tuple(dict.fromkeys(gpu.uuid for gpu in [*by_name, *by_node] if gpu))
+        first = map(str, range(min(request.number, len(inventory.gpus) or 1)))
+        asked += request.ids or ([ALL] if request.number < 0 else first)
+    if access.runtime == "nvidia" and not asked:
+        asked += access.env.get(VISIBLE_DEVICES, "").split(",")
+    return [selector.strip().rpartition("nvidia.com/gpu=")[2] for selector in asked]
+
+
+def device_node(gpu: Gpu) -> str:
+    return f"/dev/nvidia{gpu.minor}"
 
 
 def loses_gpu_on_reload(access: Access) -> bool:
@@ -100,16 +118,8 @@ def has_lost_its_mount(container: Container) -> bool:
 
 
 def usage(inventory: Inventory) -> list[Usage]:
+    found = [(gpu, process, process_table.name_of(process.pid)) for gpu in inventory.gpus for process in gpu.processes]
     return [
-        Usage(gpu.uuid, process, docker.container_of(process.pid), _is_mps_server(process.pid))
-        for gpu in inventory.gpus
-        for process in gpu.processes
+        Usage(gpu.uuid, process, docker.container_of(process.pid), name == control.SERVER_BINARY[:_COMM_LENGTH], name)
+        for gpu, process, name in found
     ]
-
-
-def _is_mps_server(pid: int) -> bool:
-    try:
-        with open(f"/proc/{pid}/comm", "rb") as file:
-            return file.read().strip() == control.SERVER_BINARY[:_COMM_LENGTH].encode()
-    except OSError:
-        return False

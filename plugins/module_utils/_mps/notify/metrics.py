@@ -69,3 +69,12 @@ def _memory(gpus: list[dict[str, Any]]) -> Iterator[tuple[str, str, Samples]]:
     yield "mps_gpu_memory_remaining_bytes", "Memory that can still be promised.", of_gpus("remainingMemoryInMiB")
     yield "mps_container_memory_promised_bytes", "A container's share.", of_containers("memoryInMiB")
     yield "mps_container_memory_used_bytes", "Memory that a container uses.", of_containers("usedMemoryInMiB")
+    capped = [(gpu, held) for gpu in gpus for held in gpu["containers"] if held.get("cap")]
+    hard = [({"gpu": gpu["gpuId"], "container": held["name"]}, held["cap"] == "hard") for gpu, held in capped]
+    yield "mps_container_hard_cap", "1 if the driver enforces an MPS container's share.", hard
+    processes = [
+        ({"gpu": g["gpuId"], "container": p["container"] or "", "process": p["name"]}, p["usedMemoryInMiB"] * _MIB)
+        for g in gpus
+        for p in g.get("processes", [])
+    ]
+    yield "mps_process_memory_used_bytes", "Memory that the processes of one name use.", processes

@@ -47,12 +47,13 @@ class Publisher:
             "audited": audit.get("at", 0.0),
             "findings": status.get("findings", []),
             "gpus": audit.get("gpus", []),
+            "serving": audit.get("serving", {}),
             "sinks": self._outbox.summary(),
             SinkTest.key: sink_test,
         }
         if self._config.metrics_directory:
             self._write_metrics(self._config.metrics_directory, published, daemon, wall)
-        problems = [*self._outbox.problems(), audit.get("problem"), self._metrics_error]
+        problems = [*self._outbox.problems(), audit.get("problem"), audit.get("notice"), self._metrics_error]
         _save({**published, "problems": list(filter(None, problems)), "memory": memory}, self._root)
         # Last, since a disk can be slow.
         self._outbox.persist()
