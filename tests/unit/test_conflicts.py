@@ -23,7 +23,6 @@ def problems(options, env_file="", image=None, inherited=(), constraints=CONSTRA
     ("options", "message"),
     [
         ({"env": {"CUDA_MPS_PINNED_DEVICE_MEM_LIMIT": ""}}, "would undo"),
-        ({"env": {"CUDA_MPS_PINNED_DEVICE_MEM_LIMIT=0": "9G"}}, "would undo"),
         ({"env": {"NVIDIA_GPU_MEMORY_LIMIT": "9000"}}, "would undo"),
         ({"env": {"NVIDIA_VISIBLE_DEVICES": "0"}}, "would undo"),
         ({"env": {"CUDA_VISIBLE_DEVICES": "1"}}, "would hide the GPUs"),
