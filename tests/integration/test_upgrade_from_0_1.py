@@ -11,13 +11,18 @@ from integration.deploying import ids, promised, run_role, running
 from integration.doc_examples import ROOT
 from integration.health_steps import BRISK, PUPPET, say
 from integration.rollouts import deploy, started_at
-from testbed.observe import events, eventually, status
+from testbed.observe import containers, events, eventually, status
 from testbed.plays import entry, play
 
 RELEASE_0_1 = "c675060"
 HOST_ROLE = play({"ansible.builtin.import_role": {"name": "gpushare.mps.mps_host"}})
 # Only that release's reporter has this file.
 OLD_CODE = "/usr/local/lib/gpushare-mps/current/_mps/workloads/probation.py"
+# Python runs this at the start of each Ansible module.
+KILLER = """
+import os, sys
+sys.setprofile(lambda frame, event, _: (event, frame.f_code.co_name) == {moment!r} and os.kill(os.getpid(), 9))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -104,3 +109,30 @@ def test_a_host_in_maintenance_resumes_its_containers(host, old, ansible):
 
     assert (ids(host), running(host)) == (before, {"served", "job"})
     assert not deploy(ansible, *entries).changed
+
+
+def test_changes_that_were_left_half_way_are_finished_or_undone(host, old, ansible):
+    good, bad, lost = (entry(name, "6G", gpu=0) for name in ("good", "bad", "lost"))
+    better, worse = {**good, "env": {"REVISION": "2"}}, {**bad, "command": ["false"]}
+    roll_out(old, host)
+    run_role(old, [good, bad, lost])
+    first = ids(host)
+    hook = host.run("readlink -f /usr/lib/python3*/sitecustomize.py").stdout.strip()
+    for change, moment in [
+        (better, ("call", "judge")),
+        (worse, ("call", "judge")),
+        ({**lost, "env": {"REVISION": "2"}}, ("return", "make_way")),
+    ]:
+        host.write(hook, KILLER.format(moment=moment))
+        run_role(old, [change], succeeds=False)
+    host.write(hook, "")
+    assert ids(host).keys() == {"good", "bad", *(f"{name}.gpushare-previous" for name in first)}
+
+    upgrade(ansible, host)
+    deploy(ansible, better, lost)
+    run = ansible.deploy([worse], succeeds=False, mps_workloads_min_uptime=30)
+
+    found = containers(host)
+    assert (found.keys(), running(host)) == (first.keys(), first.keys()), run.output
+    assert "REVISION=2" in found["good"]["Config"]["Env"]
+    assert (found["bad"]["Id"], found["lost"]["Id"]) == (first["bad"], first["lost"]), run.output
