@@ -11,6 +11,7 @@ from ..module_utils._mps.errors import MpsError
 from ..plugin_utils import _community_docker
 from ..plugin_utils._host_action import HostAction, Result
 from ..plugin_utils._module_defaults import module_defaults
+from ..plugin_utils._templating import restore_list
 from ..plugin_utils._variables import refuse_other_case
 
 
@@ -27,6 +28,7 @@ class ActionModule(HostAction):
         sent: dict[str, str] = {}
         request = {
             **given,
+            "containers": restore_list(given["containers"], "mps_workloads_containers", self._templar),
             "defaults": module_defaults(f"{_community_docker.COLLECTION}.{CONTAINER}", self._task, self._templar),
             "alone": len(self._task_vars["ansible_play_hosts_all"]) == 1,
             "modules_version": _community_docker.version(),

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.executor import module_common, task_executor
+from ansible.executor import module_common
 from ansible.playbook.task import Task
 from ansible.template import Templar
+
+from ._templating import without_omit
 
 
 def module_defaults(module: str, task: Task, templar: Templar) -> dict[str, Any]:
@@ -17,4 +19,4 @@ def module_defaults(module: str, task: Task, templar: Templar) -> dict[str, Any]
     # Before ansible-core 2.19.
     groups = task.play._action_groups  # noqa: SLF001
     defaults = functions["get_action_args_with_defaults"](module, {}, task.module_defaults, templar, groups)
-    return dict(vars(task_executor)["remove_omit"](defaults, templar.available_variables["omit"]))
+    return dict(without_omit(defaults, templar))

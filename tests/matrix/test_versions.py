@@ -120,7 +120,10 @@ def test_templates_and_module_defaults_reach_the_container(core, use_controller,
     ansible = Controller([host], tmp_path)
     ansible.rollout()
     app = entry("app", "{{ 512 * 2 }}", hostname="{{ omit }}", env={"FORMAT": "UNSAFE", "WHO": "{{ 'me' }}"})
-    (tmp_path / "vars.yml").write_text(json.dumps(settings([app])).replace('"UNSAFE"', '!unsafe "{{ .Name }}"'))
+    text = json.dumps(settings([app, entry("dated", labels={"built": "DATE"})]))
+    (tmp_path / "vars.yml").write_text(
+        text.replace('"UNSAFE"', '!unsafe "{{ .Name }}"').replace('"DATE"', "2026-01-02")
+    )
     defaults = {
         "group/community.docker.docker": {"timeout": "{{ omit }}"},
         "community.docker.docker_container": {"working_dir": "{{ '/tmp' }}", "user": "{{ omit }}"},
@@ -132,6 +135,7 @@ def test_templates_and_module_defaults_reach_the_container(core, use_controller,
     wanted = {"FORMAT": "{{ .Name }}", "WHO": "me", "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT": "0=1024M"}
     assert env_of(made).items() >= wanted.items()
     assert [made["Config"][key] for key in ("WorkingDir", "User", "Hostname")] == ["/tmp", "", made["Id"][:12]]
+    assert containers(host)["dated"]["Config"]["Labels"]["built"] == "2026-01-02"
 
 
 def test_an_older_ansible_core_is_refused_before_a_host_is_touched(use_controller, start_host, tmp_path):
