@@ -9,3 +9,5 @@ bugfixes:
     ``INITIALIZING``. So an NVML that hangs shows as ``IMPAIRED`` after 70 s, where it took 30 s.
   - An error in NVML's bindings, or a crash, is quoted and fails the host. Such a host could be skipped as having no GPU.
   - The daemon's unit and the reporter go on when the Python of the last rollout is replaced by a newer one.
+  - Events that wait for a sink are no longer lost when a rollout swaps the sink, fails and goes back.
+  - A sink that answers very slowly times out after 15 s, and its error is shown.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from integration.doc_examples import blocks, example
 from integration.health_steps import BRISK, PAGE, PUPPET, say
+from integration.rollouts import FAILING_CHECK
 from testbed import machine
 from testbed.observe import events, eventually, status
 
@@ -103,6 +104,16 @@ def test_waiting_events_outlast_a_reboot_and_a_corrected_url(host, ansible, tmp_
     with receiver.serving():
         eventually(lambda: receiver.accepted("ok") == sent, "the backlog")
         eventually(lambda: not ailing(host), "a sink that has caught up")
+
+
+def test_waiting_events_outlast_a_rollout_that_swaps_the_sink_and_goes_back(host, ansible, tmp_path):
+    receiver = Receiver(host, tmp_path)
+    ansible.rollout(**BRISK, mps_host_sinks=[webhook("ok")])
+    sent = await_events(host, 1)
+    swapped = {"mps_host_sinks": [{"type": "command", "argv": ["true"]}], "mps_host_checks": FAILING_CHECK}
+    assert "configuration is back" in ansible.rollout(succeeds=False, **BRISK, **swapped).output
+    with receiver.serving():
+        eventually(lambda: receiver.accepted("ok") == sent, "the backlog")
 
 
 def test_the_manuals_sinks_with_verified_tls(host, ansible, tmp_path):

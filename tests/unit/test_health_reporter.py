@@ -1,8 +1,10 @@
 """The outbox, the life of a tick, and the programs that it runs."""
 
 import os
+import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from _mps.config import Config, Daemon, Thresholds
 from _mps.health import checks, status_file
 from _mps.health.jobs import Job, Result
 from _mps.health.status import IMPAIRED, INSUFFICIENT_DATA, OK, Verdict
-from _mps.notify import events
+from _mps.notify import events, sinks
 from _mps.notify.outbox import MAX_WAITING, Outbox
 from _mps.reporter.tick import Tick, Work
 from unit.clocks import FastClock
@@ -66,6 +68,54 @@ def test_a_damaged_outbox_falls_back_on_its_copy_or_says_what_is_lost(root, dama
     assert Outbox.read(root).summary()[0]["waiting"] == 3
     documents.OUTBOX.under(root).save(document)
     assert "earlier events are lost" in str(Outbox.read(root).problems())
+
+
+def served(root, listed, **options):
+    """What waits for each sink in the next tick, and what that tick says was given up."""
+    outbox = Outbox.read(root)
+    losses = outbox.serve(listed, **options)
+    outbox.persist()
+    return [sink["waiting"] for sink in outbox.summary()], losses
+
+
+@pytest.mark.parametrize("kind", ["webhook", "command"])
+def test_a_sink_that_a_rollout_swaps_and_brings_back_misses_nothing(root, kind):
+    filled(root, 150)
+    served(root, [{"id": "new", "name": "new", "type": kind}], tentative=True)
+    outbox = Outbox.read(root)
+    outbox.add(outbox.latest())
+    outbox.done("new", 150)
+    outbox.persist()
+    assert served(root, SINKS, tentative=True) == ([151, 1], [])
+    assert Outbox.read(root).peek("dead")[1]["id"] == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "waiting", "losses"),
+    [("webhook", 3, []), ("command", 0, ["Dropped 3 event(s) that waited for sink dead, which was removed."])],
+)
+def test_a_removed_sinks_events_go_to_its_heir_or_are_counted(root, kind, waiting, losses):
+    filled(root, 3)
+    new = [{"id": "new", "name": "new", "type": kind}]
+    assert served(root, new, tentative=True) == ([waiting], [])
+    assert served(root, new) == ([waiting], losses)
+    assert served(root, new) == ([waiting], [])
+
+
+def test_a_webhook_that_trickles_times_out():
+    over = threading.Event()
+
+    def trickle(listener):
+        with listener.accept()[0] as connection:
+            while not over.wait(0.02):
+                connection.send(b"H")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=trickle, args=(listener,), daemon=True).start()
+        sink = {"type": "webhook", "url": f"http://127.0.0.1:{listener.getsockname()[1]}/", "headers": {}}
+        failure = sinks.send(sink, {}, deadline=0.5)
+        over.set()
+    assert (failure.reason, failure.for_good) == ("no whole answer within 0.5s", False)
 
 
 class Probe(Job):

@@ -59,6 +59,11 @@ def quiet() -> Iterator[None]:
         storage.discard(paths.QUIET)
 
 
+def rollout_is_open() -> bool:
+    """Whether a rollout is changing the host, or was killed while it did. Unlike its quiet, this does not expire."""
+    return os.path.exists(paths.QUIET)
+
+
 def is_quiet(root: str = "") -> bool:
     with suppress(MpsError, TypeError):
         return bool(0 < documents.QUIET.under(root).recall().get("until", 0) - time.monotonic() <= _QUIET_SECONDS)

@@ -26,6 +26,7 @@ class Outbox:
         self._events: list[Event] = list(document["events"])
         self._first = int(document["first"])
         self._sinks: dict[str, dict[str, Any]] = dict(document["sinks"])
+        self._retired: dict[str, dict[str, Any]] = dict(document.get("retired", {}))
         self._disk_error: str | None = document.get("disk_error")
         self._damaged = bool(document.get("damaged"))
         self._changed = changed or bool(self._disk_error)
@@ -34,9 +35,7 @@ class Outbox:
         for event in self._events:
             events.as_sentences(event)
             dict.fromkeys((event["time"], check["type"], check["status"]) for check in event["detail"]["healthChecks"])
-        if not all(
-            place["type"] and place["next"] in range(self._first, self._end + 1) for place in self._sinks.values()
-        ):
+        if not all(place["type"] and place["next"] in range(self._first, self._end + 1) for place in self._places()):
             raise ValueError("a sink's place lies outside the events")
 
     @classmethod
@@ -48,15 +47,36 @@ class Outbox:
         damaged = os.path.exists(root + paths.OUTBOX)
         return cls({"events": [], "first": 0, "sinks": {}, "damaged": damaged}, root, changed=False)
 
-    def serve(self, sinks: Sequence[dict[str, Any]]) -> None:
-        """Gives each sink its place. A new one starts at the end, or takes over from one of its type that is gone."""
-        stored, self._sinks = self._sinks, {}
-        gone = [place for key, place in stored.items() if all(sink["id"] != key for sink in sinks)]
+    def serve(self, sinks: Sequence[dict[str, Any]], *, tentative: bool = False) -> list[str]:
+        """Gives each sink its place, and returns a sentence for each removed sink whose events are given up.
+
+        A new sink starts at the end, or takes over from one of its type that is gone, as when a URL is corrected.
+        While the list is `tentative`, a sink that is gone keeps its place too, since the rollout may go back.
+        """
+        stored, retired = self._sinks, self._retired
+        known = {**retired, **stored}
+        gone = {key: place for key, place in known.items() if all(sink["id"] != key for sink in sinks)}
+        self._sinks = {}
         for sink in sinks:
-            start = min((place["next"] for place in gone if place["type"] == sink["type"]), default=self._end)
-            place = stored.get(sink["id"]) or {"type": sink["type"], "next": start, "dropped": 0, "error": None}
-            self._sinks[sink["id"]] = {**place, "name": sink["name"]}
-        self._changed |= self._sinks != stored
+            place = known.get(sink["id"])
+            if place is None:
+                forerunners = {
+                    key: {**old, "has_heir": True} for key, old in gone.items() if old["type"] == sink["type"]
+                }
+                gone.update(forerunners)
+                start = min((old["next"] for old in forerunners.values()), default=self._end)
+                place = {"type": sink["type"], "next": start, "dropped": 0, "error": None}
+            self._sinks[sink["id"]] = {**place, "name": sink["name"], "has_heir": False}
+        self._retired = gone if tentative else {}
+        self._changed |= (self._sinks, self._retired) != (stored, retired)
+        return [
+            f"Dropped {self._end - place['next']} event(s) that waited for sink {place['name']}, which was removed."
+            for place in gone.values()
+            if not tentative and not place.get("has_heir") and place["next"] < self._end
+        ]
+
+    def _places(self) -> list[dict[str, Any]]:
+        return [*self._sinks.values(), *self._retired.values()]
 
     @property
     def _end(self) -> int:
@@ -72,7 +92,7 @@ class Outbox:
         with self._lock:
             self._events.append(event)
             self._damaged &= len(self._events) == 1
-            for place in self._sinks.values():
+            for place in self._places():
                 if (overflow := self._end - MAX_WAITING - place["next"]) > 0:
                     place.update(next=place["next"] + overflow, dropped=place["dropped"] + overflow)
                     place["loss"] = f"its outbox was full at {MAX_WAITING} events, so the oldest were dropped"
@@ -118,7 +138,13 @@ class Outbox:
             if not self._changed:
                 return
             self._changed = False
-            document = {"events": self._events, "first": self._first, "sinks": self._sinks, "damaged": self._damaged}
+            document = {
+                "events": self._events,
+                "first": self._first,
+                "sinks": self._sinks,
+                "retired": self._retired,
+                "damaged": self._damaged,
+            }
             try:
                 documents.OUTBOX.under(self._root).save(document)
                 self._disk_error = None
@@ -131,7 +157,7 @@ class Outbox:
                     storage.discard(self._root + paths.LIVE_OUTBOX)
 
     def _trim(self) -> None:
-        keep_from = max(self._first, min([self._end - _RECENT, *(place["next"] for place in self._sinks.values())]))
+        keep_from = max(self._first, min([self._end - _RECENT, *(place["next"] for place in self._places())]))
         del self._events[: keep_from - self._first]
         self._first = keep_from
         self._changed = True

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import queue
 import site
 import ssl
+import threading
 import urllib.error
 import urllib.request
 from collections.abc import Callable
@@ -16,6 +18,8 @@ from ..errors import MpsError
 from .events import Event, as_line, as_sentences
 
 TIMEOUT = 10.0
+# TIMEOUT bounds one silence, which a peer that trickles never reaches, and no lookup of a name.
+DEADLINE = 15.0
 
 Sink = dict[str, Any]
 
@@ -32,7 +36,17 @@ class Failure(NamedTuple):
     retry_after: int = 0
 
 
-def send(sink: Sink, event: Event) -> Failure | None:
+def send(sink: Sink, event: Event, deadline: float = DEADLINE) -> Failure | None:
+    """Returns None once the sink has the event. An attempt that outlasts the deadline is left to end with the tick."""
+    outcome: queue.SimpleQueue[Failure | None] = queue.SimpleQueue()
+    threading.Thread(target=lambda: outcome.put(_attempt(sink, event)), daemon=True).start()
+    try:
+        return outcome.get(timeout=deadline)
+    except queue.Empty:
+        return Failure(f"no whole answer within {deadline:g}s")
+
+
+def _attempt(sink: Sink, event: Event) -> Failure | None:
     try:
         return _SENDERS[sink["type"]](sink, event)
     except Exception as error:  # noqa: BLE001 (a library's own words may quote the URL)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import queue
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -51,7 +52,8 @@ def tick() -> None:
 
 def _work_for(current: config.Config, secrets: config.Secrets) -> Work:
     outbox = Outbox.read()
-    outbox.serve(secrets.sinks)
+    for loss in outbox.serve(secrets.sinks, tentative=signals.rollout_is_open()):
+        sys.stdout.write(f"{loss}\n")
     audits = [] if current.maintenance else [Audit(current)]
     deliveries = [Delivery(current, sink, outbox) for sink in secrets.sinks]
     chores = [Takeover(current), *audits, *deliveries, SinkTest(current, secrets.sinks)]
