@@ -11,3 +11,6 @@ bugfixes:
   - The daemon's unit and the reporter go on when the Python of the last rollout is replaced by a newer one.
   - Events that wait for a sink are no longer lost when a rollout swaps the sink, fails and goes back.
   - A sink that answers very slowly times out after 15 s, and its error is shown.
+  - >-
+    A daemon that waits for a new MPS server is no longer called wedged, or restarted. The host is ``INITIALIZING`` for
+    at most 90 s, and ``mps_probe`` waits for the server unless ``retries`` is given.

@@ -37,8 +37,9 @@ options:
     default: 1
   retries:
     description:
-      - The most probes after the first. By default, enough for a verdict.
-      - If they run out first, the status is V(INSUFFICIENT_DATA).
+      - The most probes after the first. By default, enough for a verdict, and for an MPS server that is starting to
+        become ready within 90 seconds.
+      - If they run out first, the status is V(INSUFFICIENT_DATA), or V(INITIALIZING) while a server starts.
     type: int
   pipe_directory:
     description:
@@ -63,7 +64,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 status:
-  description: The verdict. V(INITIALIZING) stands for maintenance.
+  description: The verdict. V(INITIALIZING) stands for maintenance, or for an MPS server that is still starting.
   returned: unless skipped
   type: str
   choices: [OK, IMPAIRED, INSUFFICIENT_DATA, INITIALIZING]

@@ -1,9 +1,16 @@
 """Sound hosts that are slow, or whose software has moved on. None is refused, and nobody is paged."""
 
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 from integration.health_steps import await_reason, await_recovery
 from integration.rollouts import persistent_gpus
-from testbed import gpu_uuid
+from testbed import WORKLOAD_IMAGE, gpu_uuid
 from testbed.observe import await_status, daemon_pid, events, eventually
+
+HELD_SERVER = """#!/bin/sh
+LD_LIBRARY_PATH=/opt/nvidia/555 LD_PRELOAD=/srv/hold.so exec /opt/nvidia/555/nvidia-cuda-mps-server "$@"
+"""
 
 
 def announced(host):
@@ -36,6 +43,25 @@ def test_a_cold_driver_is_waited_for(host, ansible):
     assert facts["unmet_conditions"] == []
     eventually(lambda: persistent_gpus(host) == [0, 1], "the daemon's unit to turn persistence mode on")
     await_recovery(host)
+    assert (daemon_pid(host), announced(host)) == (pid, ["OK"])
+
+
+def test_a_server_that_is_slow_to_start_is_no_wedge(host, ansible):
+    host.write("/srv/hold.c", Path(__file__).with_name("held_server.c").read_text())
+    host.run("gcc -shared -fPIC -o /srv/hold.so /srv/hold.c; touch /run/hold")
+    host.write("/usr/sbin/nvidia-cuda-mps-server", HELD_SERVER, 0o755)
+    ansible.rollout()
+    pid = daemon_pid(host)
+    pipes = ["--volume=/run/gpushare-mps/daemon/clients:/pipes:ro", "--env=CUDA_MPS_PIPE_DIRECTORY=/pipes"]
+    host.run("docker", "run", "--detach", "--name=client", "--gpus=all", *pipes, WORKLOAD_IMAGE, "cuinit")
+    await_reason(host, "server is starting", "INITIALIZING")
+
+    with ThreadPoolExecutor(1) as pool:
+        rollout = pool.submit(ansible.rollout)
+        [probe] = ansible.module("gpushare.mps.mps_probe", retries=5).values()
+        assert (probe["status"], rollout.done()) == ("INITIALIZING", False)
+        host.run("docker rm --force client; rm /run/hold")
+        assert not rollout.result().changed
     assert (daemon_pid(host), announced(host)) == (pid, ["OK"])
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from _mps.adapters import control
 from _mps.adapters.process import Finished
-from _mps.health import inspection, probe, stability
+from _mps.health import inspection, probe, server_start, stability
 from unit.clocks import StillClock
 
 COLLISION = "Cannot send command to MPS control daemon process"
@@ -99,8 +99,26 @@ LOG = {
     "r": "NEW SERVER 2351: Ready",
     "s": "Starting control daemon using socket /run/nvidia-mps/control",
     "0": "Server 2351 exited with status 0",
+    "b": "Starting new server 2351 for user 0",
+    "q": 'Unknown command "[] Server 2351 exited with status 1"',
     "n": "NEW CLIENT 77 from user 0: Server is not ready, push client to pending list",
 }
+
+
+def log_of(letters):
+    return "".join(f"[2027-01-02 10:57:17.485 Control  2276] {LOG[letter]}\n" for letter in letters).encode()
+
+
+@pytest.mark.parametrize(
+    ("letters", "pid"), [("snb", 2351), ("bdbnq", 2351), ("", None), ("br", None), ("bd", None), ("bs", None)]
+)
+def test_a_server_is_starting_until_it_is_ready_or_gone(letters, pid):
+    assert server_start.last_started(log_of(letters)) == pid
+
+
+@pytest.mark.parametrize(("age", "status"), [(20, "INITIALIZING"), (89, "INITIALIZING"), (90, "IMPAIRED")])
+def test_a_server_may_take_a_bounded_time_to_start(age, status):
+    assert server_start.by_age(age).status == status
 
 
 @seed(6)
@@ -108,10 +126,9 @@ LOG = {
 def test_deaths_count_in_a_row_across_reads_until_a_quiet_period(reads):
     known = {}
     for read in reads:
-        news = "".join(f"[2027-01-02 10:57:17.485 Control  2276] {LOG[letter]}\n" for letter in read)
-        known = stability.count_deaths(known, news.encode(), 100)
+        known = stability.count_deaths(known, log_of(read), 100)
     row = "".join(reads).replace("s", "r").rpartition("r")[2]
-    assert stability.servers_keep_dying(known) == (row.count("d") >= 3)
+    assert stability.servers_keep_dying(known) == (row.count("d") + row.count("0") >= 3)
     assert not stability.servers_keep_dying(stability.count_deaths(known, b"", 130))
 
 

@@ -98,6 +98,19 @@ def test_the_gate_probes_until_it_has_a_verdict(history, successes, retries, exp
     assert (len(probes), clock.sleeps) == (len(history), [2] * (len(history) - 1))
 
 
+@pytest.mark.parametrize(
+    ("ready_after", "retries", "expected"), [(20, None, OK), (20, 2, INITIALIZING), (1e9, None, INITIALIZING)]
+)
+def test_the_gate_waits_for_a_server_that_starts_but_not_for_ever(ready_after, retries, expected):
+    clock = StillClock(0)
+
+    def observe():
+        return Verdict(OK) if clock.now >= ready_after else Verdict(INITIALIZING, "starting")
+
+    assert gate.confirm(observe, Thresholds(), retries, clock).verdict.status == expected
+    assert clock.now < 100
+
+
 def test_negative_retries_are_refused():
     with pytest.raises(MpsError, match="retries"):
         gate.confirm(lambda: Verdict(OK), Thresholds(), -1)

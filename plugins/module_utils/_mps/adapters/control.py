@@ -33,6 +33,10 @@ class AbsentError(ControlError):
     """No daemon listens in the directory."""
 
 
+class SilentError(ControlError):
+    """The daemon took the call and did not answer in time."""
+
+
 class BusyError(ControlError):
     """The daemon is alive, but serves one control session at a time, and someone else had it throughout."""
 
@@ -120,7 +124,7 @@ def ask(directory: str, commands: Sequence[str], timeout: float, since: float | 
             except process.TimedOutError:
                 if collided:
                     raise BusyError("got no turn (another program holds the daemon's only control session)") from None
-                raise ControlError(f"timed out after {timeout:g}s (daemon wedged?)") from None
+                raise SilentError(f"timed out after {timeout:g}s (daemon wedged?)") from None
             except (OSError, MpsError) as error:
                 raise ControlError(f"failed ({error})") from error
             answers = parse_answers(finished, script.count(_QUESTION))

@@ -44,7 +44,8 @@ class DaemonCheck(Job):
     def run(self, view: View) -> Result:
         started = time.monotonic()
         known = view.data.get(self.key, {})
-        verdict = probe.probe(probe.Pipes.rolled_out(self.config.daemon.pipe_directory), self.config.thresholds.timeout)
+        pipes = probe.Pipes.rolled_out(self.config.daemon.pipe_directory)
+        verdict = probe.probe(pipes, self.config.thresholds.timeout)
         data: Data = {
             "latency": time.monotonic() - started,
             "log": stability.follow_log(known.get("log", {}), started),
@@ -55,9 +56,13 @@ class DaemonCheck(Job):
             try:
                 fault = self._inspect(data)
             except control.ControlError as error:
-                verdict = probe.verdict_for(error)
+                verdict = probe.verdict_for(error, pipes)
                 # The probe has passed, and so would the gate's.
                 fault = verdict.reason if verdict.status == IMPAIRED else None
+        if verdict.status == INITIALIZING:
+            # A start is no quiet period, or servers that die slowly would be starting for ever.
+            data["log"]["last"] = started
+            fault = stability.SERVERS_DIE if stability.servers_keep_dying(data["log"]) else None
         if stability.is_crash_loop(stability.crashes(), started) and not capability.missing_binaries():
             fault = stability.CRASH_LOOP
         if fault:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..clock import Clock
 from ..config import Config, Thresholds
 from ..errors import MpsError
-from . import status_file
+from . import server_start, status_file
 from .probe import Pipes, probe
 from .status import IMPAIRED, INITIALIZING, INSUFFICIENT_DATA, OK, Verdict
 from .thresholds import Tracker
@@ -36,7 +36,8 @@ def decide(
 def confirm(
     observe: Callable[[], Verdict], thresholds: Thresholds, retries: int | None, clock: Clock = time
 ) -> Outcome:
-    """Calls `observe` until the thresholds give a verdict, or the retries are used up."""
+    """Calls `observe` until the thresholds give a verdict. Without `retries`, a server's start is waited out."""
+    patience = clock.monotonic() + (server_start.LIMIT if retries is None else 0)
     if retries is None:
         retries = thresholds.failure_threshold + thresholds.success_threshold - 2
     elif retries < 0:
@@ -51,9 +52,12 @@ def confirm(
         probes.append({"ok": verdict.status == OK, "seconds": round(clock.monotonic() - started, 3), **reason})
         if tracker.status in {OK, IMPAIRED}:
             return Outcome(Verdict(tracker.status, tracker.reason), probes)
+        if verdict.status == INITIALIZING and started < patience:
+            retries += 1
         if len(probes) > retries:
             short = f"{len(probes)} probe(s) were too few for a verdict; raise retries"
-            return Outcome(Verdict(INSUFFICIENT_DATA, verdict.reason or short), probes)
+            status = INITIALIZING if verdict.status == INITIALIZING else INSUFFICIENT_DATA
+            return Outcome(Verdict(status, verdict.reason or short), probes)
         clock.sleep(max(0, started + thresholds.retry_delay - clock.monotonic()))
 
 

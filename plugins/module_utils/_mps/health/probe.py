@@ -11,9 +11,11 @@ from typing import NamedTuple, Protocol
 from .. import paths
 from ..adapters import control
 from ..clock import Clock
+from . import server_start
 from .status import IMPAIRED, INSUFFICIENT_DATA, OK, Verdict, tidy
 
 CUDA_DEFAULT_DIRECTORY = "/tmp/nvidia-mps"  # noqa: S108
+_CUDA_DEFAULT_LOGS = "/var/log/nvidia-mps"
 
 
 class Control(Protocol):
@@ -23,33 +25,37 @@ class Control(Protocol):
 
 
 class Pipes(NamedTuple):
-    """Where the daemon listens, and where its clients look for it."""
+    """Where the daemon listens, where its clients look for it, and its log."""
 
     daemon: str
     clients: str
+    log: str = os.devnull
 
     @classmethod
     def rolled_out(cls, pipe_directory: str) -> Pipes:
-        return cls(pipe_directory, paths.CLIENTS)
+        return cls(pipe_directory, paths.CLIENTS, paths.DAEMON_LOG)
 
     @classmethod
     def by_hand(cls, pipe_directory: str | None) -> Pipes:
         directory = pipe_directory or os.environ.get("CUDA_MPS_PIPE_DIRECTORY") or CUDA_DEFAULT_DIRECTORY
-        return cls(directory, directory)
+        logs = os.environ.get("CUDA_MPS_LOG_DIRECTORY") or _CUDA_DEFAULT_LOGS
+        return cls(directory, directory, f"{logs}/control.log")
 
 
 def probe(pipes: Pipes, timeout: float, daemon: Control = control, clock: Clock = time) -> Verdict:
-    """Asks the daemon once. INSUFFICIENT_DATA means that other callers kept it busy, which is no failure."""
+    """Asks the daemon once. It is INSUFFICIENT_DATA while others keep it busy, INITIALIZING while a server starts."""
     try:
         stray = _ask_as_client(pipes, timeout, daemon, clock)
     except control.ControlError as error:
-        return verdict_for(error)
+        return verdict_for(error, pipes)
     if stray:
         return Verdict(IMPAIRED, tidy(f'mps control daemon probe failed (exit 0, output "{" ".join(stray)}")'))
     return Verdict(OK) if stray is not None and _is_one_socket(pipes) else _unreachable(pipes)
 
 
-def verdict_for(error: control.ControlError) -> Verdict:
+def verdict_for(error: control.ControlError, pipes: Pipes) -> Verdict:
+    if isinstance(error, (control.SilentError, control.BusyError)) and (waiting := server_start.verdict(pipes.log)):
+        return waiting
     status = INSUFFICIENT_DATA if isinstance(error, control.BusyError) else IMPAIRED
     return Verdict(status, tidy(f"mps control daemon probe {error}"))
 

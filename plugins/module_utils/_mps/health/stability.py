@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any
 
 from .. import documents, paths, storage
 from ..errors import MpsError
+from .server_start import NEWS
 
 CRASH_LOOP = f"mps control daemon is in a crash loop; see journalctl -u {paths.DAEMON_UNIT} and {paths.DAEMON_LOG}"
 SERVERS_DIE = f"mps servers keep dying as they start, so new clients fail; see {paths.DAEMON_LOG} and dmesg"
@@ -19,7 +19,6 @@ SERVERS_DIE = f"mps servers keep dying as they start, so new clients fail; see {
 _CRASHES, _CRASH_SPAN, _CRASH_QUIET = 5, 18, 10
 _DEATHS, _DEATH_QUIET = 3, 30
 _MAX_LOG = 1 << 20
-_NEWS = re.compile(rb"(Server \d+ exited with status [1-9-])|NEW SERVER \d+: Ready|Starting control daemon using")
 
 
 def record_crash() -> None:
@@ -37,12 +36,16 @@ def is_crash_loop(times: Sequence[float], now: float) -> bool:
 
 
 def count_deaths(known: dict[str, Any], news: bytes, now: float) -> dict[str, Any]:
-    """Server deaths in a row. A server that comes up, a new daemon or a quiet period ends the row."""
+    """Counts servers that exit in a row, with any status: one that cannot reach the daemon exits with 0.
+
+    A server that becomes ready, a new daemon or a quiet period ends the row.
+    """
     deaths, last = known.get("deaths", 0), known.get("last", now)
     if now - last >= _DEATH_QUIET:
         deaths = 0
-    for match in _NEWS.finditer(news):
-        deaths, last = (deaths + 1 if match[1] else 0), now
+    for match in NEWS.finditer(news):
+        if not match["started"]:
+            deaths, last = (deaths + 1 if match["exited"] else 0), now
     return {"deaths": deaths, "last": last}
 
 
@@ -65,5 +68,5 @@ def follow_log(known: dict[str, Any], now: float) -> dict[str, Any]:
             # The daemon appends, so it carries on at the new end.
             offset = log.truncate(0)
             with suppress(OSError):
-                storage.write(f"{paths.DAEMON_LOG}.1", tail, 0o640)
+                storage.write(f"{paths.DAEMON_LOG}.1", tail)
     return {**count_deaths(known, news, now), "offset": offset}

@@ -15,7 +15,7 @@ from ..adapters import nvml, systemd
 from ..config import Config
 from ..deploy import suspended
 from ..errors import MpsError
-from ..health import gate, signals, stability, status_file
+from ..health import checks, gate, server_start, signals, stability, status_file
 from ..health.status import OK
 from ..ledger import holders
 from ..locks import host_lock
@@ -29,6 +29,7 @@ SOURCES_FILE = "release.json"
 _HEALTH_PATIENCE = 45
 # These clear by themselves after a quiet period, so they are worth the wait.
 _PASSING = (stability.SERVERS_DIE, stability.CRASH_LOOP)
+_STARTING = (server_start.STARTING, checks.DRIVER_STARTING)
 _NO_WAY_BACK = "restart pending: the daemon keeps the settings of a failed rollout, since clients have attached to it"
 
 
@@ -165,7 +166,8 @@ def _await_health(current: Config) -> None:
     """Waits for a status that says OK and was made wholly after this call began, or fails with the reasons."""
     asked = time.monotonic()
     thresholds = current.thresholds
-    deadline = asked + _HEALTH_PATIENCE + thresholds.success_threshold * thresholds.retry_delay
+    patience = _HEALTH_PATIENCE + thresholds.success_threshold * thresholds.retry_delay
+    deadline = asked + patience
     signals.wake()
     while True:
         published = status_file.load()
@@ -176,6 +178,9 @@ def _await_health(current: Config) -> None:
                 return
             if failures >= thresholds.failure_threshold and published["fault"] not in _PASSING:
                 break
+        if any(detail.get("statusReason") in _STARTING for detail in status["details"]):
+            # The time of a start does not count, up to the longest that one may take.
+            deadline = min(time.monotonic() + patience, asked + patience + server_start.LIMIT)
         if time.monotonic() > deadline:
             break
         time.sleep(0.05)

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from .. import config, launch, paths
 from ..adapters import control, nvml, process
 from ..errors import MpsError
-from ..health import signals, stability
+from ..health import server_start, signals, stability
 from . import device_nodes, gpu_modes, pipes, shm
 
 # RestartPreventExitStatus in the unit.
@@ -42,7 +42,9 @@ def run() -> None:
     multiuser = serves_several_users(binary)
     launch.save(daemon, multiuser=multiuser)
     # In the journal, each probe would leave its lines. The reporter reads this file and keeps it short.
-    log = os.open(paths.DAEMON_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o640)
+    log = os.open(paths.DAEMON_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    # A probe by any user looks there to tell a server's start from a wedge.
+    os.fchmod(log, 0o644)
     sys.stderr.flush()
     os.dup2(log, sys.stdout.fileno())
     env = {
@@ -90,15 +92,23 @@ def await_answer() -> None:
     """Waits for the daemon to answer, and opens it to clients. The unit then counts as started."""
     directory = config.require().daemon.pipe_directory
     while _is_alive(os.environ.get("MAINPID")):
-        with suppress(control.ControlError):
-            with suppress(control.BusyError):
-                control.ping(directory, 1.0)
-            if not pipes.foreign_daemon(directory):
-                pipes.open_to_clients(directory)
-                signals.wake()
-                return
+        if _is_up(directory) and not pipes.foreign_daemon(directory):
+            pipes.open_to_clients(directory)
+            signals.wake()
+            return
         time.sleep(0.02)
     raise MpsError(f"The daemon exited before it answered. See {paths.DAEMON_LOG}.")
+
+
+def _is_up(directory: str) -> bool:
+    try:
+        control.ping(directory, 1.0)
+    except control.SilentError:
+        # A client came first. Killing the daemon at the start timeout would only have its server begin again.
+        return server_start.verdict(paths.DAEMON_LOG) is not None
+    except control.ControlError as error:
+        return isinstance(error, control.BusyError)
+    return True
 
 
 def clean_up() -> None:

@@ -10,7 +10,7 @@ from ..adapters.nvml import Gpu
 from ..deploy import drain, lifecycle, namespaces, suspended
 from ..deploy.system import System
 from ..errors import MpsError
-from ..health import status_file
+from ..health import server_start, status_file
 from ..ledger import holders
 from ..ledger.holders import Container
 
@@ -24,7 +24,9 @@ def attached_clients(pipe_directory: str, gpus: Sequence[Gpu] = ()) -> int:
         return len({client.pid for client in control.attachments(pipe_directory, _TIMEOUT).clients})
     except control.ControlError:
         remembered = status_file.load().get("attached", [])
-        return len(pids | {pid for pid in remembered if os.path.exists(f"/proc/{pid}")})
+        # A server starts only for a client, which no list has yet.
+        waiting = server_start.verdict(paths.DAEMON_LOG) is not None
+        return len(pids | {pid for pid in remembered if os.path.exists(f"/proc/{pid}")}) + waiting
 
 
 def endangered_by_reload(containers: Sequence[Container]) -> list[str]:

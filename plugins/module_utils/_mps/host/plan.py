@@ -12,7 +12,7 @@ from ..adapters import control, nvml, systemd
 from ..config import Config, Daemon
 from ..deploy import suspended
 from ..errors import MpsError
-from ..health import gate, inspection
+from ..health import gate, inspection, probe
 from ..health.status import IMPAIRED
 from ..ledger import holders
 from ..ledger.holders import Container
@@ -207,9 +207,12 @@ def _why_restart(started: launch.Launch | None, unit: int | None) -> list[str]:
 
 
 def _ailments(current: Config) -> list[str]:
-    """What a restart cures. Stale links alone need none."""
+    """The faults that keep the host IMPAIRED until the daemon is restarted. Stale links alone are none."""
     daemon = current.daemon
-    verdict = gate.decide(None, config.Thresholds(), directory=daemon.pipe_directory).verdict
+    # Through its own directory, and by thresholds that a bounce cannot meet.
+    own = probe.Pipes(daemon.pipe_directory, daemon.pipe_directory, paths.DAEMON_LOG)
+    timeout = max(current.thresholds.timeout, config.Thresholds().timeout)
+    verdict = gate.confirm(lambda: probe.probe(own, timeout), config.Thresholds(), None).verdict
     if verdict.status == IMPAIRED:
         return [str(verdict.reason)]
     try:
