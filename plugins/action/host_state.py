@@ -31,6 +31,7 @@ class ActionModule(HostAction):
             # The task that follows reports the change.
             return {**result, "changed": False, "diff": []}
         self.tell([f"skipped, since {result['skip_reason']}"] if "skip_reason" in result else result.get("pending", []))
+        self.tell(result.get("notices", []))
         if result.get("trouble") and not result["changed"]:
             self.tell([f"a real run would fail unless this clears: {result['trouble']}"])
         return {**result, "due": False}

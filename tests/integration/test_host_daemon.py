@@ -56,11 +56,6 @@ def test_another_pipe_directory_waits_for_containers_and_keeps_them(host, ansibl
     assert not host.exists("/run/nvidia-mps")
     assert containers(host)["whisper"]["Id"] == identity
 
-    host.run("umount --lazy /run/gpushare-mps/shm")
-    assert "/dev/shm was unmounted" in outcomes(ansible.rollout(**moved))[host.name][1]
-    ansible.rollout(mps_host_allow_disruption=True, **moved)
-    host.run("docker exec whisper touch /dev/shm/segment")
-    assert host.exists(f"/proc/{daemon_pid(host)}/root/dev/shm/segment")
     assert [event["detail"]["overallStatus"] for event in events(host)] == ["OK"]
     assert reaches_mps(host, "whisper")
 

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from _mps.adapters import control
 from _mps.adapters.process import Finished
-from _mps.health import inspection, probe, server_start, stability
+from _mps.health import inspection, probe, server_start, stability, surroundings
 from unit.clocks import StillClock
 
 COLLISION = "Cannot send command to MPS control daemon process"
@@ -171,3 +172,17 @@ class StartingDaemon(StillClock):
 def test_a_daemon_that_answers_before_it_is_open_to_clients_is_waited_for(tmp_path, opens_after, status):
     daemon = StartingDaemon(tmp_path, opens_after)
     assert probe.probe(daemon.pipes, 3, daemon, daemon).status == status
+
+
+@pytest.mark.parametrize(("closed", "through"), [("a", "a/b"), ("a/b", "a/b"), ("a", "link")])
+def test_a_directory_that_shuts_other_users_out_is_named(closed, through):
+    # Not tmp_path, whose parents are closed.
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        top = Path(name).resolve()
+        (top / "a/b").mkdir(parents=True)
+        (top / "link").symlink_to("a/b")
+        for directory in (top, top / "a", top / "a/b"):
+            directory.chmod(0o711)
+        assert surroundings.closed_above(f"{top / through}/control") is None
+        (top / closed).chmod(0o770)
+        assert surroundings.closed_above(f"{top / through}/control") == str(top / closed)

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from _mps.audit import job
 from _mps.config import Config, Daemon, Thresholds
 from _mps.errors import MpsError
 from _mps.health import gate, status_file
@@ -206,13 +205,12 @@ def test_a_deep_fault_is_held_until_a_success():
     assert held == ["FAULT", "FAULT", "FAULT", None]
 
 
-def test_an_audit_that_keeps_failing_keeps_its_findings_and_becomes_one():
-    known = {"findings": [{"container": "app", "kind": "ESCAPED", "reason": "why"}]}
-    kinds = []
-    for now in (0, 30, 60, 90):
-        known = job.failed(known, "no luck", now)
-        kinds.append([finding["kind"] for finding in known["findings"]])
-    assert kinds == [["ESCAPED"], ["ESCAPED"], ["ESCAPED", "UNAUDITED"], ["ESCAPED", "UNAUDITED"]]
+def test_a_certain_failure_needs_no_second_run():
+    check = DaemonCheck(CONFIG)
+    check_states = CheckStates(CONFIG, [check], {"born": 0}, 1000)
+    for result in (Result(VERDICTS["+"]), Result(VERDICTS["-"], certain=True)):
+        check_states.record(check, result, (1000, 1000, 0), planned=False)
+    assert check_states.details(0)[0]["status"] == IMPAIRED
 
 
 def test_a_check_that_cannot_be_run_does_not_quote_its_command():

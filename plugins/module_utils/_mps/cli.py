@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -69,7 +70,11 @@ def _events(as_json: bool) -> int:
 
 
 def _gpus(as_json: bool) -> int:
-    gpus = info.of_rolled_out(config.require())["gpus"]
+    config.require()
+    published = status_file.aged(status_file.load(), time.monotonic())
+    gpus = published["gpus"]
+    if not gpus and published.get("audit_problem"):
+        raise MpsError(f"What is on the GPUs is unknown, since {published['audit_problem']}.")
     rows = [
         [
             *(gpu[key] for key in ("index", "gpuId", "sharingMode", "totalMemoryInMiB", "remainingMemoryInMiB")),

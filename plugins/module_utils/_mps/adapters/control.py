@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import re
+import struct
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,6 +25,7 @@ _QUESTION = "get_default_active_thread_percentage"
 _ANSWER = re.compile(r"\d{1,3}\.\d+", re.ASCII)
 _COLLISION = "Cannot send command to MPS control daemon process"
 _LOCK_WAIT = 1.0
+_FLOCK = "hhqqi"
 
 
 class ControlError(MpsError):
@@ -195,6 +198,21 @@ def clients(directory: str, timeout: float) -> list[Client]:
         return parse_ps(ask(directory, ["ps"], timeout).lines[0])
     except AbsentError:
         return []
+
+
+def daemon_pid(directory: str) -> int | None:
+    """The process that holds the directory's lock. This needs no answer, so it also finds a daemon that is wedged."""
+    try:
+        # Under /tmp anyone may have put a FIFO there, which must not hold us.
+        lock = os.open(f"{directory}/control_lock", os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    except OSError:
+        return None
+    try:
+        answer = fcntl.fcntl(lock, fcntl.F_GETLK, struct.pack(_FLOCK, fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
+    finally:
+        os.close(lock)
+    kind, *_range, pid = struct.unpack(_FLOCK, answer)
+    return None if kind == fcntl.F_UNLCK else int(pid)
 
 
 def terminate(directory: str, client: Client, timeout: float) -> str:

@@ -29,8 +29,8 @@ _SECOND_LOOK = 1.0
 def audit(config: Config, view: View, known: Data) -> Data:
     inventory = nvml.Inventory.from_json(view.data[GpuCheck.key]["inventory"])
     docker_answers = bool(view.data.get(RuntimeCheck.key))
-    if inventory.error or (docker.is_installed() and not (docker_answers and docker.is_running())):
-        # A check says so already.
+    if docker.is_installed() and not (docker_answers and docker.is_running()):
+        # Docker's check has yet to run, or to notice. Its result brings the next audit.
         return {**known, "restart": None, "problem": None}
     may_act = view.healthy and not signals.is_quiet()
     if may_act and known.get("restart"):

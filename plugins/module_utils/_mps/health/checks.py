@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from .. import capability, paths
+from .. import capability, locks, paths
 from ..adapters import control, docker, nvml, process
 from ..config import Config
 from ..errors import MpsError
-from . import inspection, probe, stability
+from . import inspection, probe, stability, surroundings, toolkit
 from .jobs import Data, Job, Result, View
 from .status import (
     ACCELERATED_COMPUTE,
@@ -37,6 +38,12 @@ def registered(config: Config, site_checks: Sequence[dict[str, Any]]) -> list[Jo
     return [DaemonCheck(config), GpuCheck(config), *runtime, *(SiteCheck(config, check) for check in site_checks)]
 
 
+def driver_in(data: Mapping[str, Data]) -> str | None:
+    """The driver's version, as the check of the GPUs last read it."""
+    fields = data.get(GpuCheck.key, {}).get("inventory")
+    return nvml.Inventory(*fields).driver if fields else None
+
+
 class DaemonCheck(Job):
     key = "daemon"
     type = ACCELERATED_COMPUTE
@@ -50,11 +57,13 @@ class DaemonCheck(Job):
             "latency": time.monotonic() - started,
             "log": stability.follow_log(known.get("log", {}), started),
             "attached": {pid: s for pid, s in known.get("attached", {}).items() if os.path.exists(f"/proc/{pid}")},
+            "findings": surroundings.findings(),
         }
         fault = None
         if verdict.status == OK:
             try:
-                fault = self._inspect(data)
+                inside = self._inspect(data)
+                fault = surroundings.fault(pipes.daemon, driver_in(view.data)) or inside
             except control.ControlError as error:
                 verdict = probe.verdict_for(error, pipes)
                 # The probe has passed, and so would the gate's.
@@ -93,15 +102,26 @@ class GpuCheck(Job):
         inventory = nvml.read(timeout=_QUICK_NVML if known.get("quick") else self.timeout)
         if inventory.timed_out and known.get("quick"):
             return Result(Verdict(INITIALIZING, DRIVER_STARTING), {**known, "quick": False})
-        faults = capability.unmet(inventory, daemon.gpus, capability.missing_binaries()) + [
+        faults = capability.unmet(inventory, daemon.gpus, capability.missing_binaries())
+        not_exclusive = [
             f"{capability.describe(gpu)} is not in exclusive mode; restart {paths.DAEMON_UNIT} to set it"
             for gpu in inventory.gpus
             if daemon.exclusive_mode and gpu.uuid in daemon.gpus and gpu.compute_mode != nvml.EXCLUSIVE_PROCESS
         ]
-        verdict = Verdict(IMPAIRED, "; ".join(faults)) if faults else Verdict(OK)
+        if not_exclusive and not faults and _modes_are_being_set():
+            verdict = Verdict(INITIALIZING, DRIVER_STARTING)
+        else:
+            faults += not_exclusive
+            verdict = Verdict(IMPAIRED, "; ".join(faults)) if faults else Verdict(OK)
         now = time.monotonic()
         data = {"inventory": inventory, "at": now, "quick": not faults and now - started < _QUICK_NVML / 2}
         return Result(verdict, data, deep=True, certain=inventory.timed_out)
+
+
+def _modes_are_being_set() -> bool:
+    with suppress(FileNotFoundError), open(paths.GPU_MODES_LOCK, "rb") as lock:
+        return not locks.acquire(lock.fileno(), 0)
+    return False
 
 
 class RuntimeCheck(Job):
@@ -109,14 +129,16 @@ class RuntimeCheck(Job):
     type = CONTAINER_RUNTIME
     timeout = 10.0
 
-    def run(self, view: View) -> Result:  # noqa: ARG002
+    def run(self, view: View) -> Result:
         try:
             if (state := docker.unit_state(self.timeout)) != "active":
                 return Result(Verdict(IMPAIRED, f"{docker.UNIT} is {state}; see systemctl status {docker.UNIT}"), {})
             checksum = docker.listing_checksum(self.timeout)
         except MpsError as error:
             return Result(Verdict(IMPAIRED, str(error)), {})
-        return Result(Verdict(OK), {"containers": checksum})
+        fault, engine = toolkit.follow(view.data.get(self.key, {}).get("engine"))
+        verdict = Verdict(IMPAIRED, fault) if fault else Verdict(OK)
+        return Result(verdict, {"containers": checksum, "engine": engine}, deep=True)
 
 
 class SiteCheck(Job):

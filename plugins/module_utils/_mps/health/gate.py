@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from ..clock import Clock
 from ..config import Config, Thresholds
 from ..errors import MpsError
-from . import server_start, status_file
+from . import server_start, status_file, surroundings
 from .probe import Pipes, probe
-from .status import IMPAIRED, INITIALIZING, INSUFFICIENT_DATA, OK, Verdict
+from .status import IMPAIRED, INITIALIZING, INSUFFICIENT_DATA, OK, Verdict, tidy
 from .thresholds import Tracker
 
 
@@ -29,7 +29,7 @@ def decide(
         if config.maintenance:
             return Outcome(Verdict(INITIALIZING, status_file.MAINTENANCE), [])
         pipes = Pipes.rolled_out(config.daemon.pipe_directory)
-        return confirm(lambda: _with_deeper_fault(probe(pipes, thresholds.timeout)), thresholds, retries)
+        return confirm(lambda: _with_deeper_fault(probe(pipes, thresholds.timeout), pipes), thresholds, retries)
     return confirm(lambda: probe(Pipes.by_hand(directory), thresholds.timeout), thresholds, retries)
 
 
@@ -61,6 +61,10 @@ def confirm(
         clock.sleep(max(0, started + thresholds.retry_delay - clock.monotonic()))
 
 
-def _with_deeper_fault(verdict: Verdict) -> Verdict:
-    fault = status_file.load().get("fault") if verdict.status == OK else None
-    return Verdict(IMPAIRED, fault) if fault else verdict
+def _with_deeper_fault(verdict: Verdict, pipes: Pipes) -> Verdict:
+    """Adds what the probe cannot see: a fault around the daemon now, or one that the reporter holds."""
+    if verdict.status not in {OK, INITIALIZING}:
+        return verdict
+    published = status_file.load()
+    fault = surroundings.fault(pipes.daemon, published.get("driver")) or published.get("fault")
+    return Verdict(IMPAIRED, tidy(fault)) if fault else verdict

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from typing import Any
 
 from .. import config, launch, paths
@@ -10,7 +11,8 @@ from . import status_file
 
 
 def of_rolled_out(current: config.Config) -> dict[str, Any]:
-    published = status_file.load()
+    stored = status_file.load()
+    published = status_file.aged(stored, time.monotonic())
     pending = list(current.pending)
     started = launch.load() if os.path.exists(paths.DAEMON_LINK) else None
     if started and started.driver != launch.installed_driver() and not any(launch.DRIVER_CHANGED in p for p in pending):
@@ -20,7 +22,7 @@ def of_rolled_out(current: config.Config) -> dict[str, Any]:
         "has_gpu": True,
         "maintenance": current.maintenance,
         "pending": pending,
-        "health": status_file.health_now(published),
+        "health": status_file.health_now(stored),
         **{key: published[key] for key in ("gpus", "sinks", "problems")},
         # The reporter of release 0.1.0 does not say.
         "serving": published.get("serving", {}),

@@ -45,6 +45,10 @@ class Job:
     def run(self, view: View) -> Result:
         raise NotImplementedError
 
+    def starting(self, kept: Data, now: float) -> Data:  # noqa: ARG002
+        """What to keep in place of `kept` while a run lasts. It stays if the run never ends."""
+        return kept
+
     def is_wanted(self, view: View) -> bool:  # noqa: ARG002
         """For a job that is no check: whether it has work now."""
         return False

@@ -16,7 +16,8 @@ CONTAINER_RUNTIME = "CONTAINER_RUNTIME"
 
 MAX_REASON = 1024
 STALE_INTERVALS = 6
-# The container of a finding that is about more than one.
+UNAUDITED = "UNAUDITED"
+# The container of a finding that is about more than one, or about none.
 SEVERAL = "*"
 
 

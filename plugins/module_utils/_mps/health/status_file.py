@@ -7,11 +7,12 @@ from typing import Any
 
 from .. import documents, paths, storage
 from ..errors import MpsError
-from .status import ACCELERATED_COMPUTE, INSUFFICIENT_DATA, WORST_FIRST, worst
+from .status import ACCELERATED_COMPUTE, INSUFFICIENT_DATA, SEVERAL, UNAUDITED, WORST_FIRST, finding, worst
 
 MAINTENANCE = "the host is in maintenance; roll out with mps_host_state: present to end it"
 SILENT = f"the health reporter has no recent result; look at systemctl status {paths.TIMER_UNIT} {paths.REPORTER_UNIT}"
 
+_UNFINISHED = "the audit does not finish; see whether docker inspect hangs on a container"
 _SHAPE = {"details": list, "expires": dict, "findings": list, "gpus": list, "sinks": list, "problems": list}
 
 
@@ -46,6 +47,27 @@ def document(details: list[dict[str, Any]], findings: list[dict[str, Any]]) -> d
     return {**status, "findings": findings} if findings else status
 
 
+def not_audited(why: str) -> str:
+    return f"the containers were not audited: {why}"
+
+
+def without_ledger(content: storage.Content) -> storage.Content:
+    """Leaves out what the audit says of the GPUs and of who can take work. Its findings stay: none is known mended."""
+    return {**content, "gpus": [], "serving": {}}
+
+
+def aged(published: storage.Content, now: float) -> storage.Content:
+    """Applies the audit's age at the monotonic time `now`. If the ledger is left out, `audit_problem` says why."""
+    deadline = published.get("audit_deadline")
+    if isinstance(deadline, float) and now >= deadline:
+        problem = published.get("audit_problem") or not_audited(_UNFINISHED)
+        findings = [*published["findings"], finding(SEVERAL, UNAUDITED, problem)]
+        return {**without_ledger(published), "findings": findings, "audit_problem": problem}
+    if now >= published["expires"].get(ACCELERATED_COMPUTE, now):
+        return {**without_ledger(published), "audit_problem": SILENT}
+    return published
+
+
 def health(published: storage.Content, now: float, wall: float) -> dict[str, Any]:
     """The status as it reads at the monotonic time `now`, so that a jump of the wall clock cannot revive an old one."""
 
@@ -57,7 +79,7 @@ def health(published: storage.Content, now: float, wall: float) -> dict[str, Any
         return {**detail, "status": INSUFFICIENT_DATA, "statusReason": SILENT, "lastStatusChange": since}
 
     details = published["details"] or [{"type": ACCELERATED_COMPUTE, "lastUpdated": timestamp(wall)}]
-    return document([current(detail) for detail in details], published["findings"])
+    return document([current(detail) for detail in details], aged(published, now)["findings"])
 
 
 def health_now(published: storage.Content) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from ..adapters import nvml, systemd
 from ..config import Config
 from ..deploy import suspended
 from ..errors import MpsError
-from ..health import checks, gate, server_start, signals, stability, status_file
+from ..health import checks, gate, server_start, signals, stability, status_file, surroundings
 from ..health.status import OK
 from ..ledger import holders
 from ..locks import host_lock
@@ -75,6 +75,7 @@ def _result(work: Work) -> dict[str, Any]:
         "actions": actions,
         "pending": work.config.pending,
         "diff": files.diff(work.files),
+        "notices": [found["reason"] for found in surroundings.findings()],
     }
 
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from .. import config, launch, paths
 from ..adapters import control, nvml, process
 from ..errors import MpsError
-from ..health import server_start, signals, stability
+from ..health import server_start, signals, stability, surroundings
 from . import device_nodes, gpu_modes, pipes, shm
 
 # RestartPreventExitStatus in the unit.
@@ -31,7 +31,7 @@ def run() -> None:
     binary = process.find(control.BINARY)
     if binary is None:
         raise MpsError(f"{control.BINARY} is not installed.")
-    if owner := pipes.foreign_daemon(daemon.pipe_directory):
+    if owner := surroundings.foreign_daemon(daemon.pipe_directory):
         raise MpsError(f"Another MPS daemon runs on {daemon.pipe_directory}: {owner}.")
     pipes.prepare(daemon.pipe_directory)
     shm.provide(current.shm_mib)
@@ -92,7 +92,7 @@ def await_answer() -> None:
     """Waits for the daemon to answer, and opens it to clients. The unit then counts as started."""
     directory = config.require().daemon.pipe_directory
     while _is_alive(os.environ.get("MAINPID")):
-        if _is_up(directory) and not pipes.foreign_daemon(directory):
+        if _is_up(directory) and not surroundings.foreign_daemon(directory):
             pipes.open_to_clients(directory)
             signals.wake()
             return

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
+from .. import paths
 from ..adapters import control
 from ..adapters.nvml import Gpu
 from ..deploy import drain, lifecycle, namespaces, suspended

@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import capability, config, launch, paths
 from ..adapters import nvml
-from ..health import probe
+from ..health import probe, toolkit
 from ..health.status import OK
 
 
@@ -16,6 +16,7 @@ def gather(pynvml_directory: str | None) -> dict[str, Any]:
     inventory = nvml.read(pynvml_directory)
     shared = current.daemon.gpus if current else None
     unmet = capability.unmet(inventory, shared, capability.missing_binaries())
+    unmet += toolkit.unmet() if inventory.has_gpu else []
     pipes = probe.Pipes.rolled_out(current.daemon.pipe_directory) if current else probe.Pipes.by_hand(None)
     started = launch.load()
     return {

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import re
-import stat
-import struct
 from contextlib import suppress
 
 from .. import paths, storage
 from ..errors import MpsError
+from ..health.surroundings import closed_above, foreign_daemon
 from . import files
 
 # Not control_privileged, through which a container's root could stop the daemon.
 _FOR_CLIENTS = ("control", "log")
 _CLIENTS = os.path.basename(paths.CLIENTS)
 _OWN_NAME = re.compile(rf"(control|log)(\.link)?|control_(lock|privileged)|nvidia-cuda-mps.*|{_CLIENTS}")
-_FLOCK = "hhqqi"
 _SELINUX_CONTEXT = b"system_u:object_r:container_file_t:s0"
 
 
@@ -33,27 +30,8 @@ def refuse_unfit(directory: str, *, in_use: bool) -> None:
     names = os.listdir(directory) if os.path.isdir(directory) and not in_use else []
     if strangers := sorted(name for name in names if not _OWN_NAME.fullmatch(name)):
         raise MpsError(f"mps_host_pipe_directory must be the daemon's alone, but {directory} holds {strangers[0]}.")
-    parent = directory
-    while (parent := os.path.dirname(parent)) != "/":
-        if os.path.exists(parent) and not (os.path.isdir(parent) and os.stat(parent).st_mode & stat.S_IXOTH):
-            raise MpsError(f"mps_host_pipe_directory lies under {parent}, which is no directory that all may enter.")
-
-
-def foreign_daemon(directory: str) -> str | None:
-    """Names the process that holds the directory's lock, unless it belongs to our unit."""
-    try:
-        with open(f"{directory}/control_lock", "rb") as file:
-            answer = fcntl.fcntl(file, fcntl.F_GETLK, struct.pack(_FLOCK, fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
-        kind, *_range, pid = struct.unpack(_FLOCK, answer)
-        if kind == fcntl.F_UNLCK:
-            return None
-        with open(f"/proc/{pid}/cgroup", "rb") as cgroup, open(f"/proc/{pid}/cmdline", "rb") as cmdline:
-            if f"/{paths.DAEMON_UNIT}".encode() in cgroup.read():
-                return None
-            command = cmdline.read().decode(errors="replace").replace("\0", " ").strip()
-        return f"pid {pid}, uid {os.stat(f'/proc/{pid}').st_uid}, `{command}`"
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    if parent := closed_above(directory):
+        raise MpsError(f"mps_host_pipe_directory lies under {parent}, which is no directory that all may enter.")
 
 
 def prepare(directory: str) -> None:

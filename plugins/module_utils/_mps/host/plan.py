@@ -12,7 +12,7 @@ from ..adapters import control, nvml, systemd
 from ..config import Config, Daemon
 from ..deploy import suspended
 from ..errors import MpsError
-from ..health import gate, inspection, probe
+from ..health import gate, inspection, probe, surroundings, toolkit
 from ..health.status import IMPAIRED
 from ..ledger import holders
 from ..ledger.holders import Container
@@ -82,6 +82,8 @@ def make_plan(settings: Settings, payload: Payload) -> Work | None:
     units = dict(zip(files.UNIT_NAMES, systemd.show(*files.UNIT_NAMES)))
     _refuse_foreign_units(units)
     containers = holders.containers_if_running()
+    if not settings.config.maintenance and (unmet := toolkit.unmet()):
+        raise MpsError(f"{unmet[0]}.")
     _refuse_stranding(daemon, containers, inventory)
     host = _Host(settings, units, containers, inventory, previous)
 
@@ -162,18 +164,21 @@ class _Host(NamedTuple):
         started = launch.load() if self.daemon_is_up else None
         in_force = started.daemon if started else self.previous.daemon if self.previous else wanted
         reasons = [f"mps_host_{name} changed" for name, new, old in zip(Daemon._fields, wanted, in_force) if new != old]
-        service = self.units[paths.DAEMON_UNIT]
-        lost_shm = service["ActiveState"] == "active" and shm.is_lost_to(service["MainPID"])
-        reasons += ["its shared /dev/shm was unmounted"] if lost_shm else []
+        shares_shm = self.daemon_is_up and capability.needs_shared_shm(self.inventory.driver)
+        lost_shm = shares_shm and surroundings.has_lost_shm(in_force.pipe_directory)
+        ailments = ["its shared /dev/shm was unmounted"] if lost_shm else []
         obstacles = []
         if self.daemon_is_up:
-            reasons += _why_restart(started, unit) or _ailments(self.settings.config._replace(daemon=in_force))
+            ailments += _ailments(self.settings.config._replace(daemon=in_force))
+            reasons += [*_why_restart(started, unit), *ailments]
             if reasons and (clients := disruption.attached_clients(in_force.pipe_directory, self.inventory.gpus)):
                 obstacles.append(f"{clients} client(s) are attached")
         moves = lost_shm or wanted.pipe_directory != in_force.pipe_directory
         if moves and any(container.is_mps and container.running for container in self.containers):
             obstacles.append("running containers hold the old directory")
         if obstacles and not self.settings.allow_disruption:
+            if ailments:
+                raise MpsError(_needs_disruption(ailments[0], obstacles))
             return in_force, [], False, [f"restart pending: {'; '.join(reasons)}; but {' and '.join(obstacles)}"]
         return wanted, reasons if self.daemon_is_up else [], bool(obstacles), []
 
@@ -190,10 +195,19 @@ class _Host(NamedTuple):
             and self.daemon_is_up
             and pipes.links_are_stale(stored.daemon.pipe_directory),
             "resize the shared /dev/shm": running and shm.size_mib() not in {None, stored.shm_mib},
+            f"reset the mode of {paths.SHM}": running and surroundings.shm_is_closed(),
             "start the reporter's timer": self.units[paths.TIMER_UNIT]["ActiveState"] != "active",
             "start the suspended containers": running and bool(suspended.ids()),
         }
         return [task for task, is_needed in needed.items() if is_needed]
+
+
+def _needs_disruption(ailment: str, obstacles: Sequence[str]) -> str:
+    # What follows the semicolon in a reason is its own remedy.
+    return (
+        f"The daemon needs a restart because {ailment.partition('; ')[0]}, but {' and '.join(obstacles)}, so set "
+        "mps_host_allow_disruption to true to have the MPS containers stopped for it and started again."
+    )
 
 
 def _why_restart(started: launch.Launch | None, unit: int | None) -> list[str]:

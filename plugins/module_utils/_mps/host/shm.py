@@ -27,15 +27,7 @@ def provide(mib: int) -> None:
         pipes.allow_containers(paths.SHM)
     elif size_mib() != mib:
         _run("mount", "-o", f"remount,size={mib}m", paths.SHM)
-
-
-def is_lost_to(pid: str) -> bool:
-    """Whether this process has another /dev/shm than the one that a new container would get."""
-    try:
-        own = os.stat(f"/proc/{pid}/root/dev/shm")
-    except OSError:
-        return False
-    return size_mib() is None or own.st_dev != os.stat(paths.SHM).st_dev
+    os.chmod(paths.SHM, 0o1777)  # noqa: S103
 
 
 def remove() -> None:

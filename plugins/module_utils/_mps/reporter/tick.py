@@ -89,6 +89,7 @@ class Tick:
         self._start_what_is_due(early)
         while not self._may_leave():
             self._collect()
+            self._note_overdue_checks()
             # Before the next probe starts, since those of a wedged daemon can follow each other without a gap.
             if self._has_lived_out():
                 return
@@ -111,7 +112,9 @@ class Tick:
         for job in [*due, *(chore for chore in self._chores if chore.is_wanted(view))]:
             if job not in self._running:
                 self._running[job] = now
-                threading.Thread(target=self._run_job, args=(job, view, now), daemon=True).start()
+                if kept := job.starting(self._data.get(job.key, {}), now):
+                    self._data[job.key] = kept
+                threading.Thread(target=self._run_job, args=(job, self._view(), now), daemon=True).start()
 
     def _run_job(self, job: Job, view: View, started: float) -> None:
         try:
@@ -133,14 +136,21 @@ class Tick:
         del self._running[job]
         self._record(job, started, result)
 
+    def _note_overdue_checks(self) -> None:
+        """Gives a check that hangs in spite of its timeouts a verdict, so that events and metrics tell of it too."""
+        for job, started in self._running.items():
+            if job.type and self._clock.monotonic() >= self._check_states.states[job.key].expires:
+                self._record(job, started, Result(Verdict(INSUFFICIENT_DATA, f"the {job.key} check does not finish")))
+
     def _record(self, job: Job, started: float, result: Result) -> None:
         now, wall = self._clock.monotonic(), self._clock.time()
         if result.data is not None:
             self._data[job.key] = result.data
+        planned = signals.is_quiet(self._root)
         if job.type:
-            self._check_states.record(job, result, (started, now, wall), planned=signals.is_quiet(self._root))
+            self._check_states.record(job, result, (started, now, wall), planned=planned)
         memory = {"board": self._check_states.stored(), "data": self._data, "triggered": self._triggered}
-        self._publisher.publish(memory, wall)
+        self._publisher.publish(memory, now, wall, planned=planned)
 
     def _has_lived_out(self) -> bool:
         """Whether to leave although jobs run. A probe may end first, and so may a check that began in time."""
