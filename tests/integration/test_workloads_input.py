@@ -47,11 +47,8 @@ def test_a_job_runs_to_its_end_before_the_next_entry_and_a_bad_status_fails_the_
         return entry("job", command=["sh", "-c", script], detach=False, cleanup=True, volumes=["/srv/out:/out"])
 
     after = entry("after", command=["test", "-e", "/out/done"], detach=False, volumes=["/srv/out:/out"])
-    run_role(ansible, [job("sleep 1; touch /out/done"), after, entry("frozen", paused=True)])
-    assert {name: each["State"]["Status"] for name, each in containers(host).items()} == {
-        "after": "exited",
-        "frozen": "paused",
-    }
+    run_role(ansible, [job("sleep 1; touch /out/done"), after])
+    assert {name: each["State"]["Status"] for name, each in containers(host).items()} == {"after": "exited"}
 
     assert "job ended with status 3" in run_role(ansible, [job("exit 3")], succeeds=False).output
 
@@ -91,3 +88,14 @@ def test_a_check_before_the_rollout_and_a_host_without_gpus(start_host, controll
     assert not fresh.exists("/run/gpushare-mps")
     assert "app was refused" in refused.output
     assert set(containers(bare)) == {"proxy"}
+
+
+def test_an_entry_pauses_its_container_and_lets_it_go_on(host, ansible):
+    try:
+        run_role(ansible, [entry("app", paused=True)])
+        assert containers(host)["app"]["State"]["Paused"]
+        assert "app: updated" in run_role(ansible, [entry("app", paused=False)]).output
+        assert not containers(host)["app"]["State"]["Paused"]
+    finally:
+        # A test host with a frozen process cannot be removed.
+        host.run("docker unpause app", check=False)

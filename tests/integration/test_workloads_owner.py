@@ -60,19 +60,19 @@ def test_a_deploy_goes_on_to_its_end_when_its_ssh_connection_closes(start_host, 
 def test_after_a_kill_and_a_reboot_the_reporter_puts_the_old_container_back_and_never_two_write(host, ansible, memory):
     ansible.rollout()
     writer = {"restart_policy": "always", "volumes": ["data:/data"], "stop_signal": "SIGKILL"}
-    script = "exec 9>/data/lock; flock -n 9 || touch /data/both; exec sleep 9999"
+    script = "while echo ${V:-1} >>/data/writers; do sleep 0.1; done"
     run_role(ansible, [entry("db", memory, command=["sh", "-c", script], **writer)])
     before = ids(host)
     # The reporter must not settle the change before the reboot.
     host.run("systemctl stop mps-health.timer mps-health.service")
 
     with watching(host, ansible, [entry("db", memory, command=["sh", "-c", script], env={"V": "2"}, **writer)]):
-        pass
+        eventually(lambda: "2" in host.run("docker exec db cat /data/writers").stdout, "the new one to write")
     host.reboot()
 
     eventually(lambda: (ids(host), running(host)) == (before, {"db"}), "the old container to be back")
     assert containers(host)["db"]["HostConfig"]["RestartPolicy"]["Name"] == "always"
-    assert host.run("docker exec db ls /data").stdout == "lock\n"
+    assert host.run("sleep 1; docker exec db uniq /data/writers").stdout.split() == ["1", "2", "1"]
     eventually(
         lambda: "db: an interrupted change was undone" in host.run("journalctl -u mps-health").stdout, "its word"
     )

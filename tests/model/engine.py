@@ -210,6 +210,7 @@ class Engine:
         assert options["state"] == "present", "the deploy starts and stops containers itself"
         if not remake:
             self._set(found.id, restart_policy=policy)
+            self.options[found.id] = {**self.options[found.id], "restart_policy": policy.name}
             self._note("update", found)
             return Answer(changed=True, container_id=found.id)
         assert not (found and found.started_at), f"docker_container would destroy {found.name}"

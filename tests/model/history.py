@@ -41,7 +41,10 @@ class History:
         self._alone([self._entry(name, faults=0) for name in NAMES[:2]] + [self._follower()], must_work=False)
         for _round in range(ROUNDS):
             self._odds = {kind: odds for kind, odds in ODDS.items() if self.dice.random() < 0.5}
-            self._interleave([self._list(), self._list()])
+            names = self.dice.sample(NAMES, 3)
+            # Deploys of different names do not wait for each other, and compete for room.
+            shares = [names[:1], names[1:]] if self.dice.random() < 0.3 else [names, self.dice.sample(NAMES, 3)]
+            self._interleave([self._list(share[: self.dice.randint(1, 3)]) for share in shares])
             self._odds, self.host.closed = {}, None
             self.host.report()
             self._check_at_rest()
@@ -68,8 +71,8 @@ class History:
     def _follower(self):
         return plain("front", network_mode="container:one", restart_policy="always")
 
-    def _list(self):
-        entries = [self._entry(name, faults=0.3) for name in self.dice.sample(NAMES, self.dice.randint(1, 3))]
+    def _list(self, names):
+        entries = [self._entry(name, faults=0.3) for name in names]
         if entries[-1]["name"] == "three" and self.dice.random() < 0.3:
             entries[-1] = {"name": "three", "state": "absent"}
             self._removable.add("three")
@@ -155,6 +158,11 @@ class History:
         self._check_room(listed)
         for container in listed:
             promise(all(namespaces.find(key, listed) for key in container.providers), "a follower has its provider")
+            policy = self.engine.options[container.id].get("restart_policy") or "no"
+            promise(container.restart_policy.name == policy, f"{container.name} keeps its restart policy")
+            can_run = all(provider.running for provider in namespaces.providers(container, listed))
+            if container.id in self._passed and policy == "always" and can_run:
+                promise(container.running, f"a good service is not left stopped: {container.name}")
         self._removable.clear()
 
     def _check_result(self, actor):

@@ -1,7 +1,6 @@
 """The promises of a deploy hold in every order of events. model/history.py has the promises and the events."""
 
 import shutil
-from contextlib import nullcontext
 
 import pytest
 
@@ -35,11 +34,6 @@ class HostWithoutNameLocks(Host):
         return NoLocks(self.root, self.clock)
 
 
-class HostWithoutHostLock(Host):
-    def host_lock(self):
-        return nullcontext()
-
-
 class HostWithoutRecords(Host):
     """Every record is gone before anyone could read it."""
 
@@ -48,10 +42,10 @@ class HostWithoutRecords(Host):
         return super().name_locks()
 
 
-@pytest.mark.parametrize("broken", [HostWithoutNameLocks, HostWithoutHostLock, HostWithoutRecords])
-def test_a_promise_breaks_without_a_lock_or_the_record(tmp_path, broken):
+@pytest.mark.parametrize("broken", [HostWithoutNameLocks, HostWithoutRecords])
+def test_a_promise_breaks_without_the_lock_or_the_record(tmp_path, broken):
     def run_all():
-        for seed in range(200):
+        for seed in range(100):
             History(broken(tmp_path / str(seed)), seed).run()
 
     with pytest.raises(BrokenPromiseError):

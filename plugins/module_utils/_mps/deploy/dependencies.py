@@ -23,8 +23,11 @@ def providers(options: Mapping[str, Any]) -> list[str]:
 
 def references(options: Mapping[str, Any]) -> list[str]:
     """The containers that Docker looks up by name when it makes this one."""
-    others = (word for key in ("volumes_from", "links") for word in values.words(options.get(key)))
-    return [*providers(options), *(word.partition(":")[0].lstrip("/") for word in others)]
+    return [*providers(options), *_names(options, "volumes_from"), *_names(options, "links")]
+
+
+def _names(options: Mapping[str, Any], key: str) -> list[str]:
+    return [word.partition(":")[0].lstrip("/") for word in values.words(options.get(key))]
 
 
 def resolve(entries: Sequence[Entry]) -> dict[str, list[str]]:
@@ -36,9 +39,8 @@ def resolve(entries: Sequence[Entry]) -> dict[str, list[str]]:
         raise MpsError(" ".join(problems))
     needs: dict[str, list[str]] = {name: [] for name in states}
     for entry in wanted:
-        needs[entry.name] = [
-            name for name in dict.fromkeys([*entry.depends_on, *references(entry.options)]) if name in states
-        ]
+        named = [*entry.depends_on, *providers(entry.options), *_names(entry.options, "volumes_from")]
+        needs[entry.name] = [name for name in dict.fromkeys(named) if name in states]
     try:
         graphlib.TopologicalSorter(needs).prepare()
     except graphlib.CycleError as error:

@@ -109,7 +109,7 @@ def _refuse_run_together(item: Mapping[str, Any], options: Mapping[str, Any]) ->
     for number, key in enumerate(item, 1):
         if not re.fullmatch(r"[A-Za-z_]\w*", str(key)):
             raise MpsError(f"key {number} of the entry is no option. Is the space after a colon missing?")
-    env = options.get("env") or {}
+    env = {} if options.get("state") == "absent" else options.get("env") or {}
     if not isinstance(env, (Mapping, str)):
         raise MpsError("env must be a mapping of names to values.")
     for number, (name, value) in enumerate(env.items() if isinstance(env, Mapping) else (), 1):

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
-from ..adapters.community_docker import CONTAINER
 from ..errors import MpsError
 from ..ledger.accounts import Holding
 from ..ledger.holders import Container, base_name
@@ -78,8 +77,7 @@ class Plan:
         # Where all is new, making the containers checks their options, before any of them has its name.
         all_new = all(step.action is Action.CREATE and not self._needs.get(name) for name, step in self.steps.items())
         for name, step in self.steps.items():
-            if self._must_predict(step) and (self._request.check_mode or not all_new):
-                modules.require(CONTAINER)
+            if self._request.check_mode or not (all_new or step.action is Action.REMOTE):
                 self.steps[name] = self._comparison.predict(step, modules)
         self._refuse_trespass()
         follows = self._add_followers()
@@ -92,10 +90,6 @@ class Plan:
     def names(self) -> set[str]:
         """The names that the steps change or count on."""
         return {*self.steps, *dependencies.reach(self.steps, self._needs)}
-
-    def _must_predict(self, step: Step) -> bool:
-        stops_only = step.state == "stopped" and not step.spec
-        return not stops_only if step.action is not Action.REMOTE else self._request.check_mode
 
     def _ask_gate(self, setup: Setup | None) -> tuple[str | None, list[str]]:
         on_gpu = [entry.name for entry in self._entries if entry.needs_gpu]
