@@ -68,6 +68,14 @@ gpus:
     shared:
       description: Whether the daemon serves it.
       type: bool
+    capProof:
+      description: Whether a throwaway container was refused above its memory cap on this GPU.
+      type: str
+      choices: [PROVEN, NOT_PROVEN, FAILED]
+    capProofReason:
+      description: Why it is not proven, or the step that failed.
+      returned: unless it is proven
+      type: str
     sharingMode:
       description: How it is used.
       type: str

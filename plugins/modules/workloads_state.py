@@ -37,12 +37,20 @@ containers:
 """
 
 import json
+from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._front_end import PYNVML_OPTION, respond
 from ..module_utils._mps.deploy import request
 from ..module_utils._mps.deploy.system import System
+from ..module_utils._mps.proof import gpus
+
+
+def deploy(given: dict[str, Any], system: System, *, check_mode: bool) -> dict[str, Any]:
+    warnings = [] if check_mode else gpus.before_deploy()
+    result = request.answer(given, system, check_mode=check_mode)
+    return {**result, "warnings": [*warnings, *result.get("warnings", [])]}
 
 
 def main() -> None:
@@ -51,7 +59,7 @@ def main() -> None:
         supports_check_mode=True,
     )
     given, system = json.loads(module.params["request"]), System(module.params["pynvml_directory"])
-    respond(module, lambda: request.answer(given, system, check_mode=module.check_mode), detached=True)
+    respond(module, lambda: deploy(given, system, check_mode=module.check_mode), detached=True)
 
 
 if __name__ == "__main__":

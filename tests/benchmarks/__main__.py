@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import calls, deploy, detection, fleet_report, reporter, rollout
+from benchmarks import calls, deploy, detection, fleet_report, proof, reporter, rollout
 
 BENCHMARKS = {
     "detection": detection.times,
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "quiet": reporter.quiet,
     "calls": calls.run,
     "rollout": rollout.run,
+    "proof": proof.run,
     "deploy": deploy.run,
     "report": fleet_report.run,
 }

@@ -115,6 +115,7 @@ def _gpu(rng: random.Random, index: int, name: str, total: int) -> Result:
         "remainingMemoryInMiB": remaining,
         "containerCount": len(shares),
         "shared": True,
+        "capProof": "PROVEN",
         "containers": [
             {"name": held, "memoryInMiB": mib, "usedMemoryInMiB": used, "cap": None if dedicated else "cooperative"}
             for held, mib, used in holders

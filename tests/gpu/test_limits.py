@@ -103,7 +103,7 @@ def test_verify_passes_under_the_daemon_and_fails_without_it(rig):
         with closing(rig.spawn(limits)) as client:
             yield steps.Subject(client.ask, rig.gpu.uuid, lambda: client.pid in rig.listed())
 
-    assert "the cap is enforced" in steps.prove(launch, Limits(steps.DEFAULT_MIB))
+    assert steps.prove(launch, Limits(steps.DEFAULT_MIB)) == rig.gpu.uuid
     rig.stop_daemon()
     with raises(MpsError, "runs outside MPS"):
         steps.prove(launch, Limits(steps.DEFAULT_MIB))

@@ -87,11 +87,11 @@ def test_every_kind_of_host_gets_a_row(start_host, controller_for):
         (plain.name, "NO_GPU"),
     ]
     assert "Cannot find MPS control daemon" in rows[down.name]
-    assert re.search(r" 1  - +6\.0 GiB  38\.1 GiB  finding: whisper: ", rows[leaky.name])
+    assert re.search(r" 1  - +2/2 +6\.0 GiB  38\.0 GiB  finding: whisper: ", rows[leaky.name])
     assert "reporter: /srv/m/" in rows[fine.name]
     assert "5 of 7 hosts need attention" in run.output
     assert "whisper: 6.0" in (ansible.directory / "fleet.html").read_text()
 
     ansible.playbook("gpushare.mps.health", "--limit", f"{fine.name},{plain.name}", "-e", "mps_report=fleet.json")
     report = json.loads((ansible.directory / "fleet.json").read_text())
-    assert (report["okHosts"], report["hosts"][0]["remainingMemoryInMiB"]) == ([fine.name], 2 * 22563)
+    assert (report["okHosts"], report["hosts"][0]["remainingMemoryInMiB"]) == ([fine.name], 2 * (22563 - 30))

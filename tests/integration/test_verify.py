@@ -6,6 +6,7 @@ import shlex
 from integration.doc_examples import blocks
 from testbed import WORKLOAD_IMAGE, Gpu, gpu_uuid
 from testbed.observe import await_status, containers, eventually
+from testbed.plays import entry
 
 PLAYBOOK = "gpushare.mps.verify"
 NAME = "gpushare-mps-verify"
@@ -63,18 +64,14 @@ def test_a_closed_gate_a_full_ledger_and_bad_values_refuse(start_host, controlle
     host = start_host(driver="535", gpus=[Gpu()])
     ansible = controller_for(host)
     ansible.rollout()
-    ansible.deploy(
-        [{"name": "big", "image": WORKLOAD_IMAGE, "user": "1234", "mps": {"memory": 21000}}], mps_workloads_min_uptime=0
-    )
+    ansible.deploy([entry("big", 21000, user="1234", command="cuda-hold 512")], mps_workloads_min_uptime=0)
     before = traces(host)
 
-    assert "needs 2048 MiB (2 x 1024), but the roomiest GPU has 1563 MiB left (held by big)" in refusal(
-        ansible, user=1234
-    )
-    assert "serves one user at a time" in refusal(ansible, "--check", memory=512)
+    assert "needs 2048 MiB (2 x 1024), but the roomiest GPU has" in refusal(ansible)
+    assert "serves one user at a time, which is now 1234 and not root" in refusal(ansible, memory=256, user="root")
     assert "mps_verify_memory must be a size" in refusal(ansible, memory="lots")
     assert "mps_verify_image is absent:1, which this host does not have" in refusal(ansible, image="absent:1")
-    no_python = refusal(ansible, image=WORKLOAD_IMAGE, memory=512, user=1234)
+    no_python = refusal(ansible, image=WORKLOAD_IMAGE, memory=256)
     assert 'the step "start a container"' in no_python
     assert "python3" in no_python
 
@@ -100,7 +97,8 @@ def test_only_an_mps_client_that_the_cap_itself_refuses_passes(host, ansible):
 
 
 def test_a_killed_run_holds_nothing_and_a_users_image_is_kept(host, ansible):
-    ansible.rollout()
+    # Without a server, no probe needs the simulated driver.
+    ansible.rollout(mps_host_prove_caps=False)
     # The container waits in cuInit meanwhile.
     host.run("systemctl start testbed-driver && systemctl kill --kill-whom=main --signal=STOP testbed-driver")
     process = ansible.start(PLAYBOOK)
@@ -108,7 +106,9 @@ def test_a_killed_run_holds_nothing_and_a_users_image_is_kept(host, ansible):
     host.run(f"docker export {NAME} | docker import - own:1")
     eventually(lambda: not traces(host)["leases"], "the lease to end")
 
-    module = host.run("lslocks --noheadings --output PID,PATH | awk '$2 == \"/etc/gpushare-mps\" {print $1}'")
+    module = host.run(
+        "lslocks --noheadings --notruncate --output PID,PATH | awk '$2 == \"/run/gpushare-mps/proof.lock\" {print $1}'"
+    )
     host.run("kill", "-9", module.stdout.strip())
     process.communicate()
     host.run("systemctl kill --signal=CONT testbed-driver")

@@ -11,7 +11,8 @@ PLAN = "gpushare.mps.mps_container_plan"
 def test_strangers_hold_the_gpus_that_they_name_and_the_memory_that_they_use(start_host, controller_for):
     host = start_host(gpus=[Gpu()] * 3)
     ansible = controller_for(host)
-    ansible.rollout()
+    # The proof would leave a server, which takes memory too.
+    ansible.rollout(mps_host_prove_caps=False)
     host.run("docker run --detach --name exporter --gpus all testbed/cuda:1")
     displays = [Process(2, 1000, gpu_uuid(1), graphics=True), Process(2, 4, gpu_uuid(2), graphics=True)]
     host.set_processes([Process(1, 9000, gpu_uuid(1)), *displays])

@@ -25,7 +25,7 @@ def rows_of(results):
 
 
 def gpu(free=0, total=1000, shared=True, containers=()):
-    return Gpu("GPU-0", 0, "L4", "NVIDIA_MPS", shared, total, free, containers)
+    return Gpu("GPU-0", 0, "L4", "NVIDIA_MPS", shared, total, free, containers, proof="PROVEN")
 
 
 def awkward_rows():
@@ -161,11 +161,11 @@ def test_table():
         Row("東京", Status.NO_GPU),
     ]
     assert render_table(rows).splitlines() == [
-        "HOST    STATUS    SINCE (UTC)          FINDINGS  RESTART  PROMISED      FREE  REASON",
-        "gpu-07  IMPAIRED  2027-01-02 10:05:00         -  pending   6.0 GiB  16.0 GiB  wedged",
-        "                                                                              restart pending: driver",
-        "                                                                              reporter: a disk is full",
-        "東京    NO_GPU    -                           -  -               -         -",
+        "HOST    STATUS    SINCE (UTC)          FINDINGS  RESTART  PROVEN  PROMISED      FREE  REASON",
+        "gpu-07  IMPAIRED  2027-01-02 10:05:00         -  pending     1/1   6.0 GiB  16.0 GiB  wedged",
+        " " * 86 + "restart pending: driver",
+        " " * 86 + "reporter: a disk is full",
+        "東京    NO_GPU    -                           -  -             -         -         -",
         "",
         "1 of 2 hosts needs attention. In all: 1 IMPAIRED, 1 NO_GPU.",
     ]

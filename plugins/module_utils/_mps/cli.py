@@ -78,11 +78,12 @@ def _gpus(as_json: bool) -> int:
     rows = [
         [
             *(gpu[key] for key in ("index", "gpuId", "sharingMode", "totalMemoryInMiB", "remainingMemoryInMiB")),
+            gpu.get("capProof", ""),
             ", ".join(map(_holder, gpu["containers"])),
         ]
         for gpu in gpus
     ]
-    header = ["GPU", "UUID", "MODE", "TOTAL MiB", "LEFT MiB", "CONTAINERS (MiB)"]
+    header = ["GPU", "UUID", "MODE", "TOTAL MiB", "LEFT MiB", "PROOF", "CONTAINERS (MiB)"]
     lines = _table(header, rows)
     if processes := [
         [gpu["index"], process["pid"], process["name"], process["container"] or "-", process["usedMemoryInMiB"]]

@@ -54,6 +54,7 @@ class Config(NamedTuple):
     instance_id: str | None
     metrics_directory: str | None
     pending: list[str]
+    prove_caps: bool = True
 
     def document(self) -> storage.Content:
         return {**self._asdict(), "daemon": self.daemon._asdict(), "thresholds": self.thresholds._asdict()}

@@ -18,6 +18,7 @@ LIVE_OUTBOX = Document(paths.LIVE_OUTBOX)
 
 OUTBOX = Document(paths.OUTBOX, durable=True)
 SUSPENDED = Document(paths.SUSPENDED, durable=True)
+PROOFS = Document(paths.PROOFS, durable=True)
 DEPLOYED = Document(paths.DEPLOYED, mode=0o600)
 # One for each change that is under way, named after its first container.
 CHANGE = Document(paths.CHANGES, mode=0o600, durable=True)

@@ -18,5 +18,9 @@ class NeedsModulesError(MpsError):
         self.modules = modules
 
 
+class NoRoomError(MpsError):
+    """Others hold the memory or the clients that were asked for."""
+
+
 class NeedsPynvmlError(MpsError):
     """The host has NVML, but no rollout has brought the bindings yet. The action plugins answer by sending them."""

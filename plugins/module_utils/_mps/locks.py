@@ -36,6 +36,14 @@ def acquire(descriptor: int, seconds: float, clock: Clock = time) -> bool:
             return True
 
 
+def is_held(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return not acquire(file.fileno(), 0)
+    except FileNotFoundError:
+        return False
+
+
 @contextmanager
 def locked(path: str, flags: int, rivals: str, wait: float = _WAIT, clock: Clock = time) -> Iterator[None]:
     descriptor = os.open(path, flags, 0o600)

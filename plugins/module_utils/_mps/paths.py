@@ -30,6 +30,7 @@ HOST_LOCK = f"{RUN}/host.lock"
 NAME_LOCKS = f"{RUN}/names.lock"
 # The code of the modules of community.docker that deploys have sent.
 MODULES = f"{RUN}/modules"
+PROOF_LOCK = f"{RUN}/proof.lock"
 LIVE_OUTBOX = f"{RUN}/outbox.json"
 # A link to the pipe directory that exists only while the daemon is up. Containers mount through it, so without the
 # daemon Docker cannot start them, and another pipe directory needs no new containers.
@@ -40,6 +41,7 @@ SHM = f"{RUN}/shm"
 STATE = "/var/lib/gpushare-mps"
 OUTBOX = f"{STATE}/outbox.json"
 SUSPENDED = f"{STATE}/suspended.json"
+PROOFS = f"{STATE}/proofs.json"
 DEPLOYED = f"{STATE}/deployed.json"
 CHANGES = f"{STATE}/changes"
 

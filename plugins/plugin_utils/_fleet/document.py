@@ -53,6 +53,7 @@ def _gpu(gpu: Gpu) -> dict[str, object]:
         "name": gpu.name,
         "sharingMode": gpu.sharing_mode,
         "shared": gpu.shared,
+        "capProof": gpu.proof,
         "totalMemoryInMiB": gpu.total_mib,
         "remainingMemoryInMiB": gpu.free_mib,
         "containerCount": len(gpu.containers),

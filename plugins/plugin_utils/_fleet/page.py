@@ -111,7 +111,9 @@ def _number(gpu: Gpu) -> str:
 def _role(gpu: Gpu) -> str:
     if gpu.sharing_mode == "DEDICATED":
         return "dedicated"
-    return "" if gpu.shared else "not shared"
+    if not gpu.shared:
+        return "not shared"
+    return {"PROVEN": "", "FAILED": "proof failed"}.get(gpu.proof, "not proven")
 
 
 def _fullness(gpu: Gpu) -> int:

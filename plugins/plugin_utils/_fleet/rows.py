@@ -65,6 +65,8 @@ class Gpu:
     free_mib: int
     containers: tuple[Container, ...]
     processes: tuple[Process, ...] = ()
+    proof: str = "NOT_PROVEN"
+    proof_reason: str | None = None
 
     @property
     def promised_mib(self) -> int:
@@ -215,6 +217,8 @@ def _gpu(gpu: Mapping[str, Any]) -> Gpu:
             Process(int(process["pid"]), str(process["name"]), process["container"], int(process["usedMemoryInMiB"]))
             for process in gpu.get("processes", ())
         ),
+        proof=str(gpu.get("capProof", "NOT_PROVEN")),
+        proof_reason=gpu.get("capProofReason"),
     )
 
 

@@ -14,6 +14,7 @@ _COLUMNS = (
     ("SINCE (UTC)", str.ljust),
     ("FINDINGS", str.rjust),
     ("RESTART", str.ljust),
+    ("PROVEN", str.rjust),
     ("PROMISED", str.rjust),
     ("FREE", str.rjust),
 )
@@ -50,9 +51,15 @@ def _cells(row: Row) -> list[str]:
         moment(row.since) if row.since else _NOTHING,
         str(len(row.findings) or _NOTHING),
         "pending" if row.pending else _NOTHING,
+        _proven(row),
         f"{gib(row.promised_mib)} GiB" if row.gpus else _NOTHING,
         f"{gib(row.free_mib)} GiB" if row.gpus else _NOTHING,
     ]
+
+
+def _proven(row: Row) -> str:
+    proofs = [gpu.proof for gpu in row.gpus if gpu.shared]
+    return f"{proofs.count('PROVEN')}/{len(proofs)}" if proofs else _NOTHING
 
 
 def _remarks(row: Row) -> list[str]:

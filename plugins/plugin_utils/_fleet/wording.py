@@ -35,6 +35,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def _not_proven(row: Row) -> list[Note]:
+    """A host that is not OK for want of a proof says so in its reason."""
+    indexes: dict[str, list[str]] = {}
+    for gpu in row.gpus:
+        if row.status is Status.OK and gpu.shared and gpu.proof_reason:
+            indexes.setdefault(gpu.proof_reason, []).append(str(gpu.index))
+    return [Note("not proven", f"GPU {', '.join(gpus)}: {reason}") for reason, gpus in indexes.items()]
+
+
 def notes(row: Row) -> list[Note]:
     """List what there is to say about a host besides its reason."""
     return [
@@ -45,6 +54,7 @@ def notes(row: Row) -> list[Note]:
             for sink in row.sinks
             if sink.error
         ),
+        *_not_proven(row),
         *(Note("reporter", problem) for problem in row.problems),
     ]
 

@@ -7,6 +7,7 @@ mps_host_gpus: all
 mps_host_pipe_directory: /run/nvidia-mps
 mps_host_exclusive_mode: false
 mps_host_shm_size:
+mps_host_prove_caps: true
 
 mps_host_health_interval: 5
 mps_host_health_timeout: 3

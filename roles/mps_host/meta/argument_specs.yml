@@ -40,6 +40,12 @@ argument_specs:
           - The size of the C(/dev/shm) that MPS containers share before driver 580, in MiB or as V(8GiB).
           - By default half of the host's memory. Only what is written to it takes memory.
         type: raw
+      mps_host_prove_caps:
+        description:
+          - Whether a throwaway container must be refused above its memory cap on each shared GPU before the host is OK.
+          - The proof runs where Docker is installed, and again after a change of the driver or the daemon's settings.
+        type: raw
+        default: true
       mps_host_health_interval:
         description: The seconds between probes. Above 5, it is rounded down to a multiple of 5.
         type: raw

@@ -6,6 +6,7 @@ __mps_host_settings:
   pipe_directory: "{{ mps_host_pipe_directory }}"
   exclusive_mode: "{{ mps_host_exclusive_mode }}"
   shm_size: "{{ mps_host_shm_size }}"
+  prove_caps: "{{ mps_host_prove_caps }}"
   health_interval: "{{ mps_host_health_interval }}"
   health_timeout: "{{ mps_host_health_timeout }}"
   health_retry_delay: "{{ mps_host_health_retry_delay }}"

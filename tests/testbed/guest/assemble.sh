@@ -18,7 +18,9 @@ systemctl --quiet enable testbed-driver.socket
 
 # No such driver can be installed here. Its binaries are 555's, and the stand-ins do the rest.
 mkdir /opt/nvidia/615
-ln -s /opt/nvidia/555/nvidia-* /opt/nvidia/555/libcuda.so.1 /opt/nvidia/615
+ln -s /opt/nvidia/555/nvidia-cuda-mps-control /opt/nvidia/555/libcuda.so.1 /opt/nvidia/615
+# Every release has a server of its own.
+echo 615 | cat /opt/nvidia/555/nvidia-cuda-mps-server - >/opt/nvidia/615/nvidia-cuda-mps-server
 echo 615.00.00 >/opt/nvidia/615/version
 
 workload=$(mktemp -d)

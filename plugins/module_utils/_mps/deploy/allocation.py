@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .. import capability
 from ..adapters.nvml import Inventory
-from ..errors import MpsError
+from ..errors import MpsError, NoRoomError
 from ..ledger import accounts
 from ..ledger.accounts import Account, Holding, Lease, Usage
 from ..ledger.packing.layout import Room
@@ -23,13 +23,14 @@ _GAVE_UP = (
 
 
 class Capacity(NamedTuple):
-    """The host's GPUs, apart from who holds them."""
+    """The host's GPUs, apart from who holds them. `closed` says why a served GPU takes no MPS container."""
 
     inventory: Inventory
     served: Sequence[str]
     exclusive_mode: bool
     outsiders: Sequence[Usage]
     effort: Effort = USUAL_EFFORT
+    closed: Mapping[str, str] = {}
 
     def accounts(self, holdings: Sequence[Holding]) -> list[Account]:
         return accounts.accounts(self.inventory.gpus, holdings, self.outsiders)
@@ -40,7 +41,7 @@ class Capacity(NamedTuple):
             gpu=account.gpu.uuid,
             free_mib=account.free_mib,
             free_clients=capability.max_clients(self.inventory.driver) - account.clients,
-            shareable=served and account.mode != DEDICATED,
+            shareable=served and account.mode != DEDICATED and account.gpu.uuid not in self.closed,
             dedicable=account.is_unused and not account.gpu.mig and not (served and self.exclusive_mode),
             served=served,
             idle=account.is_unused,
@@ -101,6 +102,8 @@ def _pin(entry: Entry, capacity: Capacity) -> str | None:
     gpu = capability.resolve(capacity.inventory, entry.mps.gpu, f"{entry.name}: mps.gpu")
     if gpu.uuid not in capacity.served:
         raise MpsError(f"{entry.name}: mps.gpu names GPU {entry.mps.gpu}, which mps_host_gpus leaves out.")
+    if gpu.uuid in capacity.closed:
+        raise MpsError(f"{entry.name}: mps.gpu names GPU {entry.mps.gpu}, but {capacity.closed[gpu.uuid]}.")
     return gpu.uuid
 
 
@@ -144,7 +147,8 @@ def _place(
         return rearranged
     accounts = capacity.accounts([*holdings, *_held(shares)])
     misfits = [_explain(wishes[name], pins[name], accounts, capacity) for name in first.unplaced]
-    raise MpsError(" ".join(misfits if first.exhaustive and last.exhaustive else [_GAVE_UP, *misfits]))
+    misfits += [f"A GPU is left out, since {reason}." for reason in set(capacity.closed.values())]
+    raise NoRoomError(" ".join(misfits if first.exhaustive and last.exhaustive else [_GAVE_UP, *misfits]))
 
 
 def _refuse_moves(moved: Mapping[str, Share], claims: Claims, capacity: Capacity) -> None:
@@ -171,7 +175,7 @@ def _held(shares: Mapping[str, Share]) -> list[Holding]:
 
 def _may_stay(wish: Share, current: Share, pin: str | None, capacity: Capacity) -> bool:
     present = {gpu.uuid for gpu in capacity.inventory.gpus}
-    usable = present & set(capacity.served) if wish.mode == NVIDIA_MPS else present
+    usable = present & (set(capacity.served) - set(capacity.closed)) if wish.mode == NVIDIA_MPS else present
     return current.covers(wish) and usable >= set(wish.gpus) and pin in {None, wish.gpus[0]}
 
 
@@ -193,6 +197,7 @@ def _explain(wish: Share, pin: str | None, accounts: Sequence[Account], capacity
     allowed = [
         account for account in accounts if account.gpu.uuid in capacity.served and pin in {None, account.gpu.uuid}
     ]
+    allowed = [account for account in allowed if account.gpu.uuid not in capacity.closed]
     roomy = [account for account in allowed if account.free_mib >= wish.booked_mib]
     if roomy:
         limit = capability.max_clients(capacity.inventory.driver)

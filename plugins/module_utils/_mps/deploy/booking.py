@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .. import capability
 from ..adapters.docker_types import Access
 from ..errors import MpsError
+from ..health import proofs
 from ..ledger import accounts, holders, leases
 from ..ledger.accounts import Holding, Lease
 from ..ledger.holders import Container
@@ -104,7 +105,8 @@ def book(system: System, setup: Setup, ledger: Ledger, wish: Wish, leasing: Leas
     held = {name: [by_id[c.id] for c in found if c.id in by_id] for name, found in wish.own.items()}
     exclusive = bool(setup.config and setup.config.daemon.exclusive_mode)
     outsiders = accounts.outsiders(holders.usage(setup.inventory), holdings)
-    capacity = Capacity(setup.inventory, setup.served, exclusive, outsiders)
+    closed = proofs.closed(setup.proofs, check_mode=leasing.check_mode)
+    capacity = Capacity(setup.inventory, setup.served, exclusive, outsiders, closed=closed)
 
     live = [lease for lease in ledger.leases if lease.owner != leasing.owner]
     users = _users(system, entries, ledger.containers, others, live) if setup.serves_one_user else {}

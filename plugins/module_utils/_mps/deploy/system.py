@@ -11,7 +11,8 @@ from typing import NamedTuple, Protocol
 from .. import capability, config, launch, locks, paths
 from ..adapters import docker, docker_types, nvml
 from ..clock import Clock
-from ..health import gate, status_file
+from ..health import gate, proofs, status_file
+from ..health.proofs import Proof
 from ..health.status import IMPAIRED, OK
 from ..ledger.holders import Container
 from . import drain
@@ -44,6 +45,7 @@ class Setup(NamedTuple):
     inventory: nvml.Inventory
     selinux: bool = False
     serves_one_user: bool = False
+    proofs: Mapping[str, Proof] = {}
 
     @property
     def served(self) -> list[str]:
@@ -86,7 +88,9 @@ class System:
     def read_setup(self) -> Setup:
         started = launch.load()
         one_user = started is not None and not started.multiuser
-        return Setup(config.load(), nvml.read(self._pynvml_directory), docker.confines_with_selinux(), one_user)
+        current, inventory = config.load(), nvml.read(self._pynvml_directory)
+        recorded = proofs.load(current) if current else {}
+        return Setup(current, inventory, docker.confines_with_selinux(), one_user, recorded)
 
     def why_no_gpu(self, setup: Setup) -> str | None:
         """Why no entry can have a GPU, whole or shared."""
@@ -106,12 +110,15 @@ class System:
             return None if check_mode else "MPS is not rolled out on this host; run gpushare.mps.rollout first"
         if not os.path.exists(paths.DAEMON_ENABLED):
             return f"{paths.DAEMON_UNIT} is not enabled, so the limits would end at the next boot; roll out again"
-        return self.why_closed()
+        closed = proofs.closed(setup.proofs, check_mode=check_mode)
+        return self.why_closed() or (closed[setup.served[0]] if closed and len(closed) == len(setup.served) else None)
 
     def why_impaired(self) -> str | None:
-        """What the reporter holds against the host, a site's own checks included."""
-        status = status_file.health_now(status_file.load())
-        return status_file.summary(status) if status["overallStatus"] == IMPAIRED else None
+        """What the reporter holds against the host, a site's checks included. A failed proof closes only its GPU."""
+        published = status_file.load()
+        status = status_file.health_now(published)
+        is_impaired = status["overallStatus"] == IMPAIRED and not published.get("checks_pass")
+        return status_file.summary(status) if is_impaired else None
 
     def why_closed(self) -> str | None:
         """Asks the gate: why no MPS container may start at this moment."""

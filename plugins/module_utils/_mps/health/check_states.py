@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..config import Config
@@ -69,8 +69,9 @@ class CheckStates:
             booting = now + brief + (now - started) < self._born + BOOT_GRACE
             quiet = planned or (booting and state.tracker.status == INITIALIZING)
             thresholds = config.thresholds._replace(failure_threshold=1) if result.certain else config.thresholds
+            observed = state.tracker.observe(result.verdict, thresholds, quiet=quiet)
             state = state._replace(
-                tracker=state.tracker.observe(result.verdict, thresholds, quiet=quiet),
+                tracker=_as_recorded(result.verdict) if check.reads_a_record else observed,
                 expires=now + self._lifetime(check),
                 updated=wall,
                 fault=_fault(state.fault, result.verdict, deep=result.deep),
@@ -91,8 +92,15 @@ class CheckStates:
         return tracker.failures > 0 and tracker.is_unconfirmed(self._config.thresholds)
 
     def is_healthy(self) -> bool:
-        own = (self.states[check.key].tracker for check in self._checks if check.type == ACCELERATED_COMPUTE)
-        return all(tracker.status == OK and not tracker.failures for tracker in own)
+        return self._pass(check for check in self._checks if check.type == ACCELERATED_COMPUTE)
+
+    def all_pass(self) -> bool:
+        """Whether the host is OK, or would be but for the record of the proof."""
+        return self._pass(self._checks)
+
+    def _pass(self, checks: Iterable[Job]) -> bool:
+        trackers = (self.states[check.key].tracker for check in checks if not check.reads_a_record)
+        return all(tracker.status == OK and not tracker.failures for tracker in trackers)
 
     def by_type(self) -> dict[str, list[CheckState]]:
         grouped: dict[str, list[CheckState]] = {}
@@ -123,6 +131,10 @@ class CheckStates:
         # A tick that has lived out its time cuts short what it started last, and the next tick repeats that.
         longest_run = 2 * check.timeout or config.thresholds.timeout
         return max(STALE_INTERVALS * config.interval, longest_gap + longest_run + 1)
+
+
+def _as_recorded(verdict: Verdict) -> Tracker:
+    return Tracker(verdict.status, tidy(verdict.reason))
 
 
 def _fault(held: str | None, verdict: Verdict, *, deep: bool) -> str | None:

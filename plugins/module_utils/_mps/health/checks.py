@@ -14,6 +14,7 @@ from ..config import Config
 from ..errors import MpsError
 from . import inspection, probe, stability, surroundings, toolkit
 from .jobs import Data, Job, Result, View
+from .proof_check import ProofCheck
 from .status import (
     ACCELERATED_COMPUTE,
     CONTAINER_RUNTIME,
@@ -35,7 +36,13 @@ def registered(config: Config, site_checks: Sequence[dict[str, Any]]) -> list[Jo
     if config.maintenance:
         return [MaintenanceCheck(config)]
     runtime = [RuntimeCheck(config)] if docker.is_installed() else []
-    return [DaemonCheck(config), GpuCheck(config), *runtime, *(SiteCheck(config, check) for check in site_checks)]
+    return [
+        DaemonCheck(config),
+        GpuCheck(config),
+        ProofCheck(config),
+        *runtime,
+        *(SiteCheck(config, check) for check in site_checks),
+    ]
 
 
 def driver_in(data: Mapping[str, Data]) -> str | None:

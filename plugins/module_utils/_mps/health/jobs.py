@@ -38,6 +38,8 @@ class Job:
     # How many intervals pass between runs while all is well.
     intervals = 1
     timeout = 0.0
+    # Such a check needs no three strikes, and holds back neither repairs nor the gate of other GPUs.
+    reads_a_record = False
 
     def __init__(self, config: Config) -> None:
         self.config = config

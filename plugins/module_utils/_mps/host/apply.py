@@ -15,12 +15,12 @@ from ..adapters import nvml, systemd
 from ..config import Config
 from ..deploy import suspended
 from ..errors import MpsError
-from ..health import checks, gate, server_start, signals, stability, status_file, surroundings
+from ..health import checks, gate, proofs, server_start, signals, stability, status_file, surroundings
 from ..health.status import OK
 from ..ledger import holders
 from ..locks import host_lock
 from ..notify import metrics
-from . import disruption, files, gpu_modes, pipes, release, shm
+from . import disruption, files, gpu_modes, pipes, proving, release, shm
 from .plan import Payload, Work, make_plan
 from .settings import Settings
 
@@ -51,16 +51,22 @@ def apply(settings: Settings, payload: Payload) -> dict[str, Any]:
             "Install it for that Python, or set ansible_python_interpreter to the distribution's own."
         )
     os.umask(0o022)
-    with host_lock():
-        work = make_plan(settings, payload)
-        if work is None:
-            raise MpsError(f"Between the preflight and now, {nvml.NO_GPU}.")
-        result = _result(work)
-        if not result["changed"]:
+    with proofs.lock():
+        with host_lock():
+            work = make_plan(settings, payload)
+            if work is None:
+                raise MpsError(f"Between the preflight and now, {nvml.NO_GPU}.")
+            result = _result(work)
+            if work.describe():
+                with signals.quiet():
+                    result["warnings"] = _change(work, payload)
+            else:
+                _await_health(work.config)
+        # The proof's containers are planned like any other, which takes the host lock.
+        if proving.actions(work.config):
+            result["notices"] += proving.prove(work.config)
             _await_health(work.config)
-            return result
-        with signals.quiet():
-            return {**result, "warnings": _change(work, payload)}
+    return result
 
 
 def _lacks_boto3(settings: Settings) -> bool:
@@ -69,7 +75,7 @@ def _lacks_boto3(settings: Settings) -> bool:
 
 
 def _result(work: Work) -> dict[str, Any]:
-    actions = work.describe()
+    actions = [*work.describe(), *proving.actions(work.config)]
     return {
         "changed": bool(actions),
         "actions": actions,
@@ -164,7 +170,7 @@ def _daemon_is_active() -> bool:
 
 
 def _await_health(current: Config) -> None:
-    """Waits for a status that says OK and was made wholly after this call began, or fails with the reasons."""
+    """Waits for a report, made wholly after this call began, in which all checks but the proof pass."""
     asked = time.monotonic()
     thresholds = current.thresholds
     patience = _HEALTH_PATIENCE + thresholds.success_threshold * thresholds.retry_delay
@@ -175,7 +181,7 @@ def _await_health(current: Config) -> None:
         status = status_file.health_now(published)
         if published.get("checked", 0) >= asked:
             failures = max(published["failures"].values())
-            if current.maintenance or (status["overallStatus"] == OK and not failures):
+            if current.maintenance or published["checks_pass"]:
                 return
             if failures >= thresholds.failure_threshold and published["fault"] not in _PASSING:
                 break

@@ -74,6 +74,7 @@ def parse(variables: Mapping[str, Any], salt: str = "") -> Settings:
         instance_id=read("instance_id", values.text, None),
         metrics_directory=read("metrics_directory", _metrics_directory, None),
         pending=[],
+        prove_caps=read("prove_caps", values.boolean, True),
     )
     sinks = read("sinks", _sinks, [], salt)
     secrets = Secrets(sinks, read("checks", _checks, []), salt if sinks else "")

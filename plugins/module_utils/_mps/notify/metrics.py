@@ -63,6 +63,8 @@ def _memory(gpus: list[dict[str, Any]]) -> Iterator[tuple[str, str, Samples]]:
     def of_containers(field: str) -> Samples:
         return [({"gpu": g["gpuId"], "container": c["name"]}, c[field] * _MIB) for g in gpus for c in g["containers"]]
 
+    proven = [({"gpu": gpu["gpuId"]}, int(gpu.get("capProof") == "PROVEN")) for gpu in gpus if gpu["shared"]]
+    yield "mps_gpu_cap_proven", "1 for a shared GPU on which the memory cap was seen to hold.", proven
     yield "mps_gpu_memory_usable_bytes", "A GPU's memory, less what the driver reserves.", of_gpus("totalMemoryInMiB")
     yield "mps_gpu_memory_promised_bytes", "Memory promised to containers.", of_gpus("promisedMemoryInMiB")
     yield "mps_gpu_memory_used_bytes", "Memory that processes use.", of_gpus("usedMemoryInMiB")

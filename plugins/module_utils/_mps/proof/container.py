@@ -13,18 +13,17 @@ from ..deploy import drain
 from ..deploy.limits import Settings
 from .dialogue import Dialogue
 from .image import Image
-
-NAME = "gpushare-mps-verify"
+from .users import User
 
 _FRAME_HEADER = 8
 _GRACE = 10.0
 
 
 @contextmanager
-def running(image: Image, settings: Settings, user: str) -> Iterator[tuple[str, Dialogue]]:
+def running(name: str, image: Image, settings: Settings, user: User) -> Iterator[tuple[str, Dialogue]]:
     """Its id, and the client in it."""
     with ExitStack() as stack:
-        container = docker.create(NAME, _details(image, settings, user))
+        container = docker.create(name, _details(image, settings, user))
         stack.callback(remove, container)
         connection = stack.enter_context(socket.socket(socket.AF_UNIX))
         stream = stack.enter_context(connection.makefile("rb"))
@@ -39,7 +38,7 @@ def running(image: Image, settings: Settings, user: str) -> Iterator[tuple[str, 
             yield container, dialogue
         finally:
             if not dialogue.end(_GRACE):
-                drain.detach_for_stop(container, NAME)
+                drain.detach_for_stop(container, name)
 
 
 def remove(container: str) -> None:
@@ -50,7 +49,7 @@ def _frame(stream: BinaryIO) -> bytes:
     return stream.read(int.from_bytes(stream.read(_FRAME_HEADER)[4:], "big"))
 
 
-def _details(image: Image, settings: Settings, user: str) -> Json:
+def _details(image: Image, settings: Settings, user: User) -> Json:
     """The plan's settings, which are in docker_container's terms, in the engine's."""
 
     def renamed(options: list[Settings]) -> list[Json]:
@@ -60,7 +59,7 @@ def _details(image: Image, settings: Settings, user: str) -> Json:
     return {
         "Image": image.name,
         "Entrypoint": image.argv,
-        "User": user,
+        "User": user.name,
         "Env": [f"{name}={value}" for name, value in {**image.env, **settings["env"]}.items()],
         "Labels": settings["labels"],
         "OpenStdin": True,
@@ -69,6 +68,7 @@ def _details(image: Image, settings: Settings, user: str) -> Json:
         "HostConfig": {
             "AutoRemove": True,
             "NetworkMode": "none",
+            "UsernsMode": "host" if user.of_host else "",
             "SecurityOpt": settings["security_opts"],
             # The engine reads a field's name in any letter case.
             "Mounts": renamed(settings["mounts"]),

@@ -20,6 +20,10 @@ class ClientError(MpsError):
     """The client answered with an error, ended or hung."""
 
 
+class SilentError(ClientError):
+    """The client hung."""
+
+
 class Dialogue:
     """Requests go to the connection. `receive` gives the next piece of the client's output, and nothing at its end."""
 
@@ -41,7 +45,7 @@ class Dialogue:
                     raise ClientError(f'the client ended, saying "{words[-_QUOTED:]}"')
                 said += line
         except socket.timeout:
-            raise ClientError(f"the client did not answer within {TIMEOUT:g}s") from None
+            raise SilentError(f"the client did not answer within {TIMEOUT:g}s") from None
         answer = json.loads(line)
         if "error" in answer:
             raise ClientError(answer["error"])

@@ -8,11 +8,23 @@ from typing import Any, NamedTuple
 
 from ..adapters import control
 from ..deploy.entry import Limits
-from ..errors import MpsError
+from ..errors import MpsError, NoRoomError
 
 # The context counts against the cap too, and takes several hundred MiB on a large GPU.
 DEFAULT_MIB = 1024
 _SHARE_OF_CAP = 8
+
+
+class StepError(MpsError):
+    """Its cause is the error within the step. `gpu` is None if no container has started."""
+
+    def __init__(self, step: str, reason: str, gpu: str | None) -> None:
+        self.summary, self.gpu = f'failed at the step "{step}": {reason}', gpu
+        super().__init__(f'Failed at the step "{step}": {reason}.')
+
+
+class GateClosedError(MpsError):
+    """No MPS container may start now, which says nothing about a GPU's cap."""
 
 
 class Subject(NamedTuple):
@@ -32,37 +44,46 @@ def room_for(limits: Limits) -> Limits:
 
 
 def prove(launch: Launcher, limits: Limits) -> str:
-    """Says what was shown, or raises an error that names the step."""
-    cap = limits.memory_mib
-    under, above = cap // _SHARE_OF_CAP, cap + 1
+    """Returns the GPU on which the cap held, or raises a StepError."""
+    cap, under, above = _sizes(limits)
     with ExitStack() as stack:
         with _step("start a container"):
             subject = stack.enter_context(launch(room_for(limits)))
-        with _step("load the CUDA driver"):
+        with _step("load the CUDA driver", subject.gpu):
             subject.ask("load")
-        with _step("become an MPS client"):
+        with _step("become an MPS client", subject.gpu):
             _join(subject)
-        with _step("allocate under the cap"):
+        with _step("allocate under the cap", subject.gpu):
             if (address := subject.ask("allocate", under)) is None:
-                raise MpsError(f"{under} MiB were refused under a cap of {cap} MiB; raise mps_verify_memory")
+                raise MpsError(f"{under} MiB were refused under a cap of {cap} MiB; CUDA's context counts too")
             subject.ask("free", address)
-        with _step("be refused above the cap"):
+        with _step("be refused above the cap", subject.gpu):
             if subject.ask("allocate", above) is not None:
                 raise MpsError(f"{above} MiB were granted under a cap of {cap} MiB, so the cap is not enforced")
 
     # A full GPU refuses with the same error, and what CUDA calls free may itself be bounded by the cap.
-    with _step("rule out a full GPU"), launch(Limits(2 * cap, gpu=subject.gpu)) as roomier:
+    with _step("rule out a full GPU", subject.gpu), launch(Limits(2 * cap, gpu=subject.gpu)) as roomier:
         roomier.ask("load")
         _join(roomier)
         if roomier.ask("allocate", above) is None:
-            raise MpsError(
+            raise NoRoomError(
                 f"{above} MiB were refused under a cap of {2 * cap} MiB too, so the first refusal proves nothing; "
                 "see nvidia-smi for what fills the GPU"
             )
+    return subject.gpu
+
+
+def shown(gpu: str, limits: Limits) -> str:
+    """What a proof that passed has shown."""
+    cap, under, above = _sizes(limits)
     return (
-        f"the cap is enforced on {subject.gpu}: an MPS client capped at {cap} MiB got {under} MiB and was refused "
+        f"the cap is enforced on {gpu}: an MPS client capped at {cap} MiB got {under} MiB and was refused "
         f"{above} MiB, which one with a higher cap got"
     )
+
+
+def _sizes(limits: Limits) -> tuple[int, int, int]:
+    return limits.memory_mib, limits.memory_mib // _SHARE_OF_CAP, limits.memory_mib + 1
 
 
 def _join(subject: Subject) -> None:
@@ -72,9 +93,9 @@ def _join(subject: Subject) -> None:
 
 
 @contextmanager
-def _step(name: str) -> Iterator[None]:
+def _step(name: str, gpu: str | None = None) -> Iterator[None]:
     try:
         yield
     except MpsError as error:
         reason = f"mps control daemon probe {error}" if isinstance(error, control.ControlError) else str(error)
-        raise MpsError(f'Failed at the step "{name}": {reason.rstrip(".")}.') from error
+        raise StepError(name, reason.rstrip("."), gpu) from error

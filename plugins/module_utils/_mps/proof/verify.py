@@ -1,31 +1,19 @@
-"""Runs the proof on this host, in containers that pass the same gate and get the same plan as any other."""
+"""The playbook verify: the proof on one GPU, with the cap, image and user that are asked for."""
 
 from __future__ import annotations
 
-import functools
-import inspect
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .. import config, locks, paths, values
-from ..adapters import control, docker, nvml
-from ..deploy import booking, own_tasks
-from ..deploy.conflicts import UNCONFINED
-from ..deploy.entry import Entry, Limits
-from ..deploy.limits import Settings
-from ..deploy.system import System
+from .. import config, values
+from ..adapters import docker, nvml
+from ..deploy.entry import Limits
 from ..errors import MpsError
-from ..ledger import holders, leases
+from ..health import proofs
 from ..ledger.holders import VISIBLE_DEVICES
-from . import container, cuda_client, image, steps
-from .container import NAME
+from . import gpus, launcher, steps
 
-_IMAGE = f"{NAME}:throwaway"
 _LEAST_MIB = 64
-_LEASE_SECONDS = 120
-_LIST_TIMEOUT = 10.0
 
 
 class Wish(NamedTuple):
@@ -51,47 +39,22 @@ def run(wish: Wish, pynvml_directory: str | None, *, check_mode: bool) -> dict[s
     if wish.image and docker.image(wish.image) is None:
         raise MpsError(f"mps_verify_image is {wish.image}, which this host does not have. Pull it first.")
     if check_mode:
-        planned = _plan(wish, steps.room_for(wish.limits), None, pynvml_directory)
+        planned = launcher.plan(launcher.NAME, steps.room_for(wish.limits), None, pynvml_directory)
         return {"msg": f"would try a cap of {wish.limits.memory_mib} MiB on {planned['env'][VISIBLE_DEVICES]}"}
 
-    directory = config.require().daemon.pipe_directory
-    program = inspect.getsource(cuda_client)
-    chosen = image.of_user(wish.image, program) if wish.image else image.of_host(_IMAGE, program)
-    # One run at a time, so that whatever bears our name is ours to remove. Locking a directory leaves no file.
-    with locks.locked(paths.ETC, os.O_RDONLY, "verify"):
-        _sweep()
-        return {"msg": steps.prove(functools.partial(_launch, wish, chosen, directory), wish.limits)}
-
-
-def _plan(wish: Wish, limits: Limits, owner: str | None, pynvml_directory: str | None = None) -> Settings:
-    options = {"name": NAME, "image": wish.image, "user": wish.user, "security_opts": [UNCONFINED]}
-    entry = Entry(NAME, "started", options, limits)
-    leasing = booking.Leasing(owner, _LEASE_SECONDS, check_mode=owner is None)
-    settings: Settings = own_tasks.plan(System(pynvml_directory), [entry], leasing)["containers"][NAME]
-    return settings
-
-
-@contextmanager
-def _launch(wish: Wish, chosen: image.Image, directory: str, limits: Limits) -> Iterator[steps.Subject]:
-    with ExitStack() as stack:
-        stack.callback(_sweep)
-        settings = _plan(wish, limits, NAME)
-        if chosen.archive:
-            docker.import_image(chosen.name, chosen.archive)
-        container_id, dialogue = stack.enter_context(container.running(chosen, settings, wish.user))
-        leases.drop(NAME)
-
-        def is_mps_client() -> bool:
-            return any(docker.container_of(c.pid) == container_id for c in control.clients(directory, _LIST_TIMEOUT))
-
-        yield steps.Subject(dialogue.ask, settings["env"][VISIBLE_DEVICES], is_mps_client)
-
-
-def _sweep() -> None:
-    """What this run has left, or one that was killed."""
-    leases.drop(NAME)
-    for left in holders.containers():
-        if left.name == NAME and left.share:
-            container.remove(left.id)
-    if docker.image(_IMAGE):
-        docker.remove_image(_IMAGE)
+    current = config.require()
+    # Another cap, image or user can fail for a reason that is not the GPU's.
+    counts = (
+        not (proofs.why_not_needed(current) or wish.image or wish.user) and wish.limits.memory_mib == steps.DEFAULT_MIB
+    )
+    with proofs.lock():
+        try:
+            with launcher.Launcher(current, wish.image, wish.user) as launch:
+                gpu = steps.prove(launch, wish.limits)
+        except steps.StepError as error:
+            if counts and error.gpu:
+                gpus.record(current, {error.gpu: gpus.outcome_of(error)})
+            raise
+        if counts:
+            gpus.record(current, {gpu: proofs.Proof(proofs.PROVEN)})
+    return {"msg": steps.shown(gpu, wish.limits)}

@@ -12,6 +12,7 @@ from ..config import Config
 from ..health import status_file
 from ..health.check_states import CheckStates
 from ..health.checks import DaemonCheck, driver_in
+from ..health.proof_check import ProofCheck, with_proofs
 from ..notify import events
 from ..notify.outbox import Outbox
 from ..notify.sink_test import SinkTest
@@ -36,6 +37,7 @@ class Publisher:
             "expires": {kind: min(state.expires for state in group) for kind, group in by_type.items()},
             "failures": {kind: max(state.tracker.failures for state in group) for kind, group in by_type.items()},
             "fault": next((state.fault for state in states if state.fault), None),
+            "checks_pass": self._check_states.all_pass(),
             "checked": min(state.started for state in states),
             "driver": driver_in(data),
             "attached": [int(pid) for pid in daemon.get("attached", {})],
@@ -43,7 +45,7 @@ class Publisher:
             "audit_deadline": None if planned else deadline(audit),
             "audit_problem": audit.get("problem"),
             "findings": [*audit.get("findings", []), *daemon.get("findings", [])],
-            "gpus": audit.get("gpus", []),
+            "gpus": with_proofs(audit.get("gpus", []), data.get(ProofCheck.key, {})),
             "serving": audit.get("serving", {}),
             SinkTest.key: sink_test,
         }

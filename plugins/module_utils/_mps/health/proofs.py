@@ -1,0 +1,106 @@
+"""The record of the proof: on which GPUs a container was seen to be refused above its cap, and what follows from it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
+from typing import NamedTuple
+
+from .. import documents, launch, locks, paths, storage
+from ..adapters import docker
+from ..config import Config
+from .status import IMPAIRED, INITIALIZING, INSUFFICIENT_DATA, OK, Verdict
+
+PROVEN = "PROVEN"
+FAILED = "FAILED"
+NO_ROOM = "NO_ROOM"
+UNTRIED = "UNTRIED"
+
+_WAY_OUT = "or go without the proof by mps_host_prove_caps: false"
+_NOT_YET = "no proof has run with this driver and these daemon settings"
+
+
+class Proof(NamedTuple):
+    """What came of one GPU's proof. `left_mib` is what the ledger had left when there was no room."""
+
+    outcome: str
+    reason: str = ""
+    gpu_number: int = 0
+    left_mib: int = 0
+    outdated: bool = False
+
+
+def why_not_needed(config: Config) -> str | None:
+    if not config.prove_caps:
+        return "mps_host_prove_caps is false"
+    return None if docker.is_installed() and not docker.is_podman() else "Docker is not installed"
+
+
+def load(config: Config) -> dict[str, Proof]:
+    """The proof of each shared GPU, by UUID. It is empty where none is needed."""
+    if why_not_needed(config):
+        return {}
+    return in_force(documents.PROOFS.recall(), config.daemon.gpus, _basis(config))
+
+
+def in_force(stored: storage.Content, gpus: list[str], basis: list[object]) -> dict[str, Proof]:
+    """A change of the basis ends every outcome but a failure, which only a proof that passes ends."""
+    found = dict.fromkeys(gpus, Proof(UNTRIED, _NOT_YET))
+    for gpu in gpus:
+        with suppress(KeyError, TypeError):
+            proof = Proof(**stored[gpu]["proof"])._replace(outdated=stored[gpu]["basis"] != basis)
+            if proof.outcome == FAILED or (proof.outcome in {PROVEN, NO_ROOM} and not proof.outdated):
+                found[gpu] = proof
+    return found
+
+
+def save(config: Config, new: Mapping[str, Proof]) -> None:
+    """Call it under the lock. Finding no room changes no earlier verdict."""
+    known, basis = load(config), _basis(config)
+    stored = {gpu: entry for gpu, entry in documents.PROOFS.recall().items() if gpu in config.daemon.gpus}
+    for gpu, proof in new.items():
+        if proof.outcome != NO_ROOM or known[gpu].outcome not in {PROVEN, FAILED}:
+            stored[gpu] = {"proof": proof._asdict(), "basis": basis}
+    documents.PROOFS.save(stored)
+
+
+def lock() -> AbstractContextManager[None]:
+    """Held by whoever proves, or is about to. Take it before the host lock."""
+    storage.make_directory(paths.RUN)
+    return locks.locked(paths.PROOF_LOCK, os.O_RDWR | os.O_CREAT, "rollout or proof")
+
+
+def closed(found: Mapping[str, Proof], *, check_mode: bool) -> dict[str, str]:
+    """Why each GPU that takes no MPS container does not. A check run looks past a proof that has yet to run."""
+    closing = {FAILED} if check_mode else {FAILED, UNTRIED}
+    shut = {gpu: proof for gpu, proof in found.items() if proof.outcome in closing}
+    return dict.fromkeys(shut, str(verdict(shut).reason))
+
+
+def verdict(found: Mapping[str, Proof], *, under_way: bool = False) -> Verdict:
+    numbers: dict[str, list[str]] = {}
+    for proof in found.values():
+        if proof.outcome == FAILED:
+            numbers.setdefault(proof.reason, []).append(str(proof.gpu_number))
+    if numbers:
+        failures = "; ".join(f"on GPU {', '.join(gpus)} {reason}" for reason, gpus in numbers.items())
+        return Verdict(IMPAIRED, f"the proof of the memory cap {failures}; mend that and roll out again, {_WAY_OUT}")
+    if all(proof.outcome != UNTRIED for proof in found.values()):
+        return Verdict(OK)
+    if under_way:
+        return Verdict(INITIALIZING, "the memory cap is being proven")
+    return Verdict(INSUFFICIENT_DATA, f"the memory cap is not proven, since {_NOT_YET}; roll out again, {_WAY_OUT}")
+
+
+def describe(proof: Proof | None, unneeded: str | None) -> dict[str, str]:
+    """The keys of one entry of `gpus`."""
+    if proof is None:
+        return {"capProof": "NOT_PROVEN", "capProofReason": unneeded or "it is not shared"}
+    if proof.outcome == PROVEN:
+        return {"capProof": PROVEN}
+    return {"capProof": FAILED if proof.outcome == FAILED else "NOT_PROVEN", "capProofReason": proof.reason}
+
+
+def _basis(config: Config) -> list[object]:
+    return [launch.installed_driver(), *config.daemon]
