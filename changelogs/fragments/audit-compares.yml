@@ -25,6 +25,13 @@ breaking_changes:
   - >-
     A GPU entry is refused for a ``CUDA_VISIBLE_DEVICES`` that hides its GPUs, for a mount of ``/dev`` or of a GPU's
     device node, and for a variable of its image that contradicts its share. Remove or override what the message names.
+  - >-
+    The ledger keeps 256 MiB free for each MPS process, and 64 MiB for the MPS server. Containers that exist stay where
+    they are, but a list that filled a GPU to the last MiB no longer fits on a new host. Lower its ``mps.memory``.
+  - >-
+    Empty text in ``mps.max_compute_percent`` or ``mps.processes`` is refused, where it used to drop the limit in silence.
+    To mean none, give null or leave the key out.
 bugfixes:
+  - A deploy replaces a container that is not as its share says, even if its entry has not changed.
   - A process at its cap is no ``OVERRUN`` when NVML charges it a little more.
   - Someone else's container that has exited, and that Docker would not start again, no longer holds the GPUs that it named.

@@ -106,7 +106,7 @@ from typing import Any
 
 from ..module_utils._front_end import PYNVML_OPTION, DiscreetModule, respond
 from ..module_utils._mps import values
-from ..module_utils._mps.deploy import booking, entry, own_tasks
+from ..module_utils._mps.deploy import booking, own_tasks, refusals
 from ..module_utils._mps.deploy.system import System
 from ..module_utils._mps.proof import gpus
 
@@ -114,9 +114,9 @@ from ..module_utils._mps.proof import gpus
 def plan(params: dict[str, Any], *, check_mode: bool) -> dict[str, Any]:
     lease_seconds = values.seconds(params["lease_seconds"], "lease_seconds", *booking.LEASE_BOUNDS)
     leasing = booking.Leasing(None if check_mode else uuid.uuid4().hex, lease_seconds, check_mode)
-    entries = entry.parse_all(params["containers"], "containers")
-    warnings = [] if check_mode else gpus.before_deploy()
     system = System(params["pynvml_directory"])
+    entries = refusals.read_entries(system, params["containers"], "containers")
+    warnings = [] if check_mode else gpus.before_deploy()
     planned = own_tasks.plan(system, entries, leasing, allow_disruption=params["allow_disruption"])
     return {**planned, "warnings": warnings}
 

@@ -90,7 +90,12 @@ gpus:
       description: What processes use.
       type: int
     remainingMemoryInMiB:
-      description: The total, less what is promised and what other people's processes use.
+      description:
+        - The total, less what is promised, what other people's processes use, and the margin.
+        - On a shared GPU, this is the largest C(mps.memory) that one more process can get.
+      type: int
+    marginMemoryInMiB:
+      description: What is kept free for the MPS server, and for what each client takes beyond its cap.
       type: int
     containerCount:
       description: How many hold a share of it.

@@ -113,6 +113,7 @@ def _gpu(rng: random.Random, index: int, name: str, total: int) -> Result:
         "sharingMode": "DEDICATED" if dedicated else "NVIDIA_MPS" if shares else "IDLE",
         "totalMemoryInMiB": total,
         "remainingMemoryInMiB": remaining,
+        "marginMemoryInMiB": 0,
         "containerCount": len(shares),
         "shared": True,
         "capProof": "PROVEN",

@@ -87,7 +87,7 @@ def fill_as_the_ledger_allows(rig, count, percent):
     found = inventory()
     # As at a first deploy, when no server runs yet.
     [account] = accounts.accounts([rig.look()], [], holders.usage(found))
-    share = Limits(account.free_mib // count, max_compute_percent=percent)
+    share = Limits(account.room_mib(count) // count, max_compute_percent=percent)
     with closing(rig.connect(share)) as alone:
         promised = alone.ask("fill")
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from integration.deploying import run_role
+from integration.deploying import ids, run_role
 from integration.health_steps import BRISK, await_rounds
-from testbed import WORKLOAD_IMAGE, Gpu, gpu_uuid
-from testbed.observe import eventually, status
+from testbed import WORKLOAD_IMAGE, Gpu, Process, gpu_uuid
+from testbed.observe import containers, env_of, eventually, status
 from testbed.plays import entry, play
 
 METRICS = "/var/lib/node_exporter"
@@ -54,11 +54,40 @@ def test_a_refusal_and_a_finding_say_the_same(host, ansible):
     ansible.playbook(play(*tasks))
 
     found = await_findings(host, *((name, "MISCONFIGURED") for name in wrong))
-    for name, options in wrong.items():
-        refused = run_role(ansible, [entry(name, 512, **options)], succeeds=False).output
-        for problem in found[name, "MISCONFIGURED"].split("; also, "):
+    refused = run_role(ansible, [entry(n, 512, **options) for n, options in wrong.items()], succeeds=False).output
+    for (name, _kind), reason in found.items():
+        for problem in reason.split("; also, "):
             assert f"{name}: {problem}." in refused
-        assert "hush" not in refused + str(found)
+    assert "hush" not in refused + str(found)
+
+
+def test_one_run_lists_what_is_wrong_in_every_entry_image_and_env_file(start_host, controller_for):
+    host = start_host(driver="535")
+    ansible = controller_for(host)
+    ansible.rollout()
+    derive_image(host, "slow", "ENV CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=7hush")
+    derive_image(host, "other", "USER 1000")
+    host.write("/srv/app.env", "CUDA_VISIBLE_DEVICES=1hush\n")
+    entries = [
+        entry("baked", 512, image="slow"),
+        entry("filed", "lots", env_file="/srv/app.env", mps={"max_compute_percent": ""}),
+        entry("lender", volumes=["/dev:/host"]),
+        entry("second", 512, image="other", volumes_from=["lender:ro"]),
+    ]
+
+    refused = run_role(ansible, entries, succeeds=False).output
+
+    for problem in (
+        "baked: the variable CUDA_MPS_ACTIVE_THREAD_PERCENTAGE would undo",
+        "filed: mps.memory must be a size",
+        "filed: mps.max_compute_percent is empty text",
+        "filed: the variable CUDA_VISIBLE_DEVICES would hide",
+        "second: mounting /dev would give it GPUs",
+        "second runs as user 1000 and baked as 0",
+    ):
+        assert problem in refused
+    assert "hush" not in refused
+    assert not containers(host)
 
 
 def test_every_process_is_named_and_one_that_takes_promised_memory_is_an_intruder(host, ansible):
@@ -104,6 +133,21 @@ def test_a_container_on_a_lost_or_renumbered_gpu_is_a_finding_until_a_deploy_men
     assert "/dev/nvidia0 in devices" in found["app", "MISCONFIGURED"]
     assert f"its GPU {gpu_uuid(2)} is gone" in found["embed", "MISCONFIGURED"]
     run_role(ansible, [entry("app", 1024), entry("embed", 1024)])
+    await_findings(host)
+
+
+def test_a_container_that_uses_another_gpu_is_a_finding_until_a_deploy_replaces_it(host, ansible):
+    ansible.rollout(**BRISK)
+    entries = [entry("whole", gpus=1), entry("app", 1024, 1, comparisons={"env": "strict", "labels": "strict"})]
+    run_role(ansible, entries)
+    before = ids(host)
+
+    host.set_processes([Process(containers(host)["whole"]["State"]["Pid"], gpu=gpu_uuid(1))])
+
+    found = await_findings(host, ("whole", "MISCONFIGURED"))
+    assert "it uses GPU 1 (NVIDIA L4), which is outside its share" in found["whole", "MISCONFIGURED"]
+    run_role(ansible, entries)
+    assert {name for name, key in ids(host).items() if key != before[name]} == {"whole"}
     await_findings(host)
 
 
@@ -163,6 +207,8 @@ def test_a_share_is_a_hard_limit_where_the_driver_can_also_after_a_restart(start
 
     eventually(lambda: "app (2048) hard" in host.run("mps-health gpus").stdout, "the limit to be read back")
     assert is_capped()
+    limits = {"NVIDIA_GPU_MEMORY_REQUEST": "0", "NVIDIA_GPU_MEMORY_LIMIT": "2048"}
+    assert env_of(containers(host)["app"]).items() >= limits.items()
     host.run("docker restart --time 0 app")
     eventually(is_capped, "the limit to be there again")
     assert not reasons(host)

@@ -94,4 +94,4 @@ def test_every_kind_of_host_gets_a_row(start_host, controller_for):
 
     ansible.playbook("gpushare.mps.health", "--limit", f"{fine.name},{plain.name}", "-e", "mps_report=fleet.json")
     report = json.loads((ansible.directory / "fleet.json").read_text())
-    assert (report["okHosts"], report["hosts"][0]["remainingMemoryInMiB"]) == ([fine.name], 2 * (22563 - 30))
+    assert (report["okHosts"], report["hosts"][0]["remainingMemoryInMiB"]) == ([fine.name], 2 * (22563 - 256 - 64))

@@ -136,3 +136,19 @@ def test_changes_that_were_left_half_way_are_finished_or_undone(host, old, ansib
     assert (found.keys(), running(host)) == (first.keys(), first.keys()), run.output
     assert "REVISION=2" in found["good"]["Config"]["Env"]
     assert (found["bad"]["Id"], found["lost"]["Id"]) == (first["bad"], first["lost"]), run.output
+
+
+def test_a_full_gpu_keeps_its_containers_and_they_gain_hard_caps(start_host, controller_for, old_collections):
+    host = start_host(driver="615", cgroup_v2=True)
+    old, ansible = controller_for(host), controller_for(host)
+    (old.directory / "collections").symlink_to(old_collections)
+    entries = [entry("large", 20_000, 0, mps={"priority": "low"}), entry("rest", 2563, 0)]
+    roll_out(old, host)
+    run_role(old, entries)
+    before = ids(host)
+
+    upgrade(ansible, host)
+
+    assert not deploy(ansible, *entries).changed
+    eventually(lambda: "large (20000) hard, rest (2563) hard" in host.run("mps-health gpus").stdout, "hard caps")
+    assert (ids(host), status(host).get("findings")) == (before, None)

@@ -32,7 +32,7 @@ def test_strangers_hold_the_gpus_that_they_name_and_the_memory_that_they_use(sta
         [info] = ansible.module("gpushare.mps.mps_health_info").values()
         return [(gpu["sharingMode"], gpu["remainingMemoryInMiB"], gpu["containerCount"]) for gpu in info["gpus"]]
 
-    expected = [("DEDICATED", 0, 1), ("NVIDIA_MPS", 22563 - 10_000 - 8192, 1), ("DEDICATED", 0, 1)]
+    expected = [("DEDICATED", 0, 1), ("NVIDIA_MPS", 22563 - 10_000 - 8192 - 3 * 256 - 64, 1), ("DEDICATED", 0, 1)]
     eventually(lambda: ledger() == expected, "the ledger")
     assert not [name for name in env_of(containers(host)["whole"]) if "MPS" in name]
     assert host.run("docker exec whole cuinit").stdout == "100\n"

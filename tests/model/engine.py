@@ -9,7 +9,8 @@ import json
 
 from _mps.adapters.community_docker import Answer
 from _mps.adapters.docker import NotFoundError
-from _mps.adapters.docker_types import SHARING, Access, Container, Image, RestartPolicy
+from _mps.adapters.docker_options import read_access
+from _mps.adapters.docker_types import SHARING, Container, Image, RestartPolicy
 from _mps.errors import MpsError
 from model import scheduler
 
@@ -119,7 +120,7 @@ class Engine:
             restart_policy=RestartPolicy(options.get("restart_policy") or "no"),
             auto_remove=bool(options.get("auto_remove")),
             providers=providers,
-            access=Access(env=options.get("env") or {}),
+            access=read_access(options, options.get("env") or {}, None),
         )
         self._set(key)
         return key

@@ -6,6 +6,7 @@ from _mps.adapters.docker_types import Image, Mount
 from _mps.adapters.nvml import Gpu, Inventory
 from _mps.deploy import conflicts
 from _mps.deploy.entry import parse_all
+from model.host import Host, mps
 
 INVENTORY = Inventory("555.42", [Gpu(n, f"GPU-{n}", "L4", n, 1000, False, False, 0, []) for n in range(2)], 0, None, 2)
 CONSTRAINTS = conflicts.Constraints("/srv/pipes", 64, False, INVENTORY)
@@ -46,8 +47,6 @@ def problems(options, env_file="", image=None, inherited=(), constraints=CONSTRA
         ({"runtime": "runsc"}, "keep it from the MPS daemon"),
         ({"ipc_mode": "host"}, "mps_host_shm_size"),
         ({"shm_size": "65M"}, "raise mps_host_shm_size"),
-        ({"volumes": "/a:/b"}, "volumes must be a list"),
-        ({"mounts": ["/a:/b"]}, "each entry of mounts must be a mapping"),
     ],
 )
 def test_what_would_undo_a_limit_is_a_problem(options, message):
@@ -91,6 +90,14 @@ def test_the_volumes_of_the_image_and_of_other_containers_count_unless_a_mount_t
     assert "would hide" in problems({}, image=Image("id", volumes=("/run/nvidia-mps/log",)))[0]
     assert "outside its share" in problems({}, inherited=[Mount("/dev", "/host")])[0]
     assert problems({"tmpfs": ["/host"]}, inherited=[Mount("/dev", "/host")]) == []
+
+
+def test_options_that_cannot_be_read_are_refused(tmp_path):
+    result = Host(tmp_path).deploy([mps("one", 1, volumes="/a:/b", mounts=["/a:/b"]), mps("two", 1, privileged="so")])
+    assert result["msg"] == (
+        "one: volumes must be a list. one: each entry of mounts must be a mapping. "
+        "two: privileged must be true or false, not 'so'."
+    )
 
 
 def test_a_link_is_judged_by_where_it_leads(tmp_path):

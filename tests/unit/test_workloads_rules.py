@@ -14,7 +14,7 @@ from _mps.ledger.accounts import Holding
 from _mps.ledger.placement import Effort
 from _mps.ledger.share import NVIDIA_MPS, Share
 
-GPUS = [Gpu(n, f"GPU-{n}", "L4", n, 1000, False, False, 0, []) for n in range(2)]
+GPUS = [Gpu(n, f"GPU-{n}", "L4", n, 20_000, False, False, 0, []) for n in range(2)]
 INVENTORY = Inventory("555.42", GPUS, 0, None, 2)
 CAPACITY = allocation.Capacity(INVENTORY, ["GPU-0", "GPU-1"], False, [])
 
@@ -33,6 +33,8 @@ def shared(memory=1, **limits):
         ({"mps": None}, "mps.memory is required"),
         ({**shared(), "gpus": 1}, "not both"),
         (shared(max_compute_percent=0), "from 1 to 100"),
+        (shared(max_compute_percent=""), "mps.max_compute_percent is empty text"),
+        (shared(processes=" "), "mps.processes is empty text"),
         (shared(max_compute=40), "did you mean max_compute_percent"),
         ({"gpus": 0}, "gpus must be a whole number"),
         ({"name": "a b"}, "is not a container name"),
@@ -76,10 +78,24 @@ def test_the_limit_on_clients_counts_processes():
         allocation.allocate(entries(shared(processes=4)), allocation.Claims(), crowd, [], CAPACITY)
 
 
+def test_the_ledger_leaves_room_for_each_context_and_for_a_server_that_has_not_started():
+    most = (20_000 - 64) // 2 - 256
+    assert allocation.allocate(entries(shared(most, processes=2)), allocation.Claims(), [], [], CAPACITY)
+    with pytest.raises(MpsError, match=f"the roomiest GPU has {2 * most} MiB left"):
+        allocation.allocate(entries(shared(most + 1, processes=2)), allocation.Claims(), [], [], CAPACITY)
+
+
+def test_containers_that_were_packed_without_the_margin_stay_where_they_are():
+    current = {f"app{n}": Share(f"app{n}", NVIDIA_MPS, ("GPU-0",), 10_000, 1) for n in range(2)}
+    wanted = entries(shared(10_000), shared(9_999), shared(1))
+    shares = allocation.allocate(wanted, allocation.Claims(current), [], [], CAPACITY)
+    assert [shares[entry.name].gpus for entry in wanted] == [("GPU-0",), ("GPU-0",), ("GPU-1",)]
+
+
 def test_only_a_search_that_gave_up_says_that_a_fit_may_exist():
-    wanted = entries(shared(600), shared(600), shared(600))
-    with pytest.raises(MpsError, match=r"^app\d needs 600 MiB, but the roomiest GPU has 400 MiB left"):
+    wanted = entries(*[shared(12_000)] * 3)
+    with pytest.raises(MpsError, match=r"^app\d needs 12000 MiB, but the roomiest GPU has 7424 MiB left"):
         allocation.allocate(wanted, allocation.Claims(), [], [], CAPACITY)
 
-    with pytest.raises(MpsError, match=r"gave up, though one may exist.* app\d needs 600 MiB"):
+    with pytest.raises(MpsError, match=r"gave up, though one may exist.* app\d needs 12000 MiB"):
         allocation.allocate(wanted, allocation.Claims(), [], [], CAPACITY._replace(effort=Effort(exact=0, repacking=0)))

@@ -56,6 +56,7 @@ def _gpu(gpu: Gpu) -> dict[str, object]:
         "capProof": gpu.proof,
         "totalMemoryInMiB": gpu.total_mib,
         "remainingMemoryInMiB": gpu.free_mib,
+        "marginMemoryInMiB": gpu.margin_mib,
         "containerCount": len(gpu.containers),
         "containers": [
             {"name": held.name, "memoryInMiB": held.promised_mib, "usedMemoryInMiB": held.used_mib, "cap": held.cap}

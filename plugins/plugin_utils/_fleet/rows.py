@@ -67,6 +67,7 @@ class Gpu:
     processes: tuple[Process, ...] = ()
     proof: str = "NOT_PROVEN"
     proof_reason: str | None = None
+    margin_mib: int = 0
 
     @property
     def promised_mib(self) -> int:
@@ -75,7 +76,7 @@ class Gpu:
     @property
     def foreign_mib(self) -> int:
         """Memory that is neither promised nor free, because a process outside the ledger holds it."""
-        return max(0, self.total_mib - self.promised_mib - self.free_mib)
+        return max(0, self.total_mib - self.promised_mib - self.free_mib - self.margin_mib)
 
 
 @dataclass(frozen=True)
@@ -219,6 +220,7 @@ def _gpu(gpu: Mapping[str, Any]) -> Gpu:
         ),
         proof=str(gpu.get("capProof", "NOT_PROVEN")),
         proof_reason=gpu.get("capProofReason"),
+        margin_mib=int(gpu.get("marginMemoryInMiB", 0)),
     )
 
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import values
-from ..errors import MpsError
 from .docker_types import Access, GpuRequest, Image, Mount, gpu_request
 
 _LISTS = ("mounts", "volumes", "volumes_from", "tmpfs", "devices", "device_requests", "device_cgroup_rules")
@@ -40,12 +39,8 @@ def read_access(
     given = [*inherited, *(Mount("", target) for target in image.volumes)]
     taken = {mount.target.rstrip("/") for mount in own}
     ipc_mode = str(options.get("ipc_mode") or "")
-    return Access(
-        requests=tuple(filter(None, map(_request, options.get("device_requests") or []))),
-        devices=tuple(str(device).partition(":")[0] for device in options.get("devices") or []),
-        runtime=str(options.get("runtime") or ""),
+    return read_requests(options, {**image.env, **env})._replace(
         privileged=values.boolean(options.get("privileged") or False, "privileged"),
-        env={**image.env, **env},
         mounts=(*own, *(mount for mount in given if mount.target.rstrip("/") not in taken)),
         device_rules=tuple(map(str, options.get("device_cgroup_rules") or [])),
         security_opts=tuple(map(str, options.get("security_opts") or [])),
@@ -55,13 +50,20 @@ def read_access(
     )
 
 
+def read_requests(options: Mapping[str, Any], env: Mapping[str, str]) -> Access:
+    """Only what the options ask of the GPUs. What is malformed is left for docker_container to refuse."""
+    given = options.get("device_requests")
+    requests = (_request(each) for each in (given if isinstance(given, list) else []) if isinstance(each, Mapping))
+    devices = tuple(device.partition(":")[0] for device in values.words(options.get("devices")))
+    return Access(tuple(filter(None, requests)), devices, str(options.get("runtime") or ""), env=env)
+
+
 def variables(options: Mapping[str, Any], env_file: str) -> dict[str, str]:
-    """Those of the file's text, and over them those of `env`."""
-    lines = (line.strip() for line in env_file.split("\n") if not line.startswith("#"))
-    filed = dict(line.partition("=")[::2] for line in lines if line)
-    # Docker gets NAME=value, and so takes a name to end at its first `=`.
-    given = (f"{name}={value}" for name, value in (options.get("env") or {}).items())
-    return {**filed, **dict(variable.partition("=")[::2] for variable in given)}
+    """Those of the file's text, and over them those of `env`. docker_container also reads `A=1 B=2` as an env."""
+    env = options.get("env") or {}
+    lines = [line.strip() for line in env_file.split("\n") if not line.startswith("#")]
+    lines += re.split(r"[\s,]+", env) if isinstance(env, str) else []
+    return {**dict(line.split("=", 1) for line in lines if "=" in line), **(env if isinstance(env, Mapping) else {})}
 
 
 def mounts(options: Mapping[str, Any]) -> Iterator[Mount]:
@@ -83,11 +85,9 @@ def mounts(options: Mapping[str, Any]) -> Iterator[Mount]:
 
 
 def _request(request: Mapping[str, Any]) -> GpuRequest | None:
-    count = str(request.get("count") or 0)
-    if not re.fullmatch(r"-?[0-9]{1,9}", count):
-        raise MpsError("count in device_requests must be a whole number.")
+    count = int(request["count"]) if re.fullmatch(r"-?[0-9]{1,9}", str(request.get("count"))) else 0
     ids, capabilities = values.words(request.get("device_ids")), values.words(request.get("capabilities"))
-    return gpu_request(str(request.get("driver") or ""), int(count), ids, [capabilities])
+    return gpu_request(str(request.get("driver") or ""), count, ids, [capabilities])
 
 
 def _bytes(size: object) -> int:

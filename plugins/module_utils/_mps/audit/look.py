@@ -59,7 +59,7 @@ class Look:
         return [*self._of_containers(view), *self._of_gpus()]
 
     def _of_containers(self, view: View) -> Iterator[Found]:
-        constraints = conflicts.Constraints.of(self._config, self.inventory)
+        constraints = conflicts.Constraints.of(self._config, self.inventory, selinux=docker.confines_with_selinux())
         attached = self._attachments(view)
         started = launch.load()
         hanging = users.judge(self.clients, attached.now or ()) if started and not started.multiuser else {}

@@ -9,7 +9,7 @@ from .. import capability
 from ..adapters.nvml import Inventory
 from ..errors import MpsError, NoRoomError
 from ..ledger import accounts
-from ..ledger.accounts import Account, Holding, Lease, Usage
+from ..ledger.accounts import MARGIN_MIB, Account, Holding, Lease, Usage
 from ..ledger.packing.layout import Room
 from ..ledger.placement import USUAL_EFFORT, Demand, Effort, Placement, place
 from ..ledger.share import DEDICATED, NVIDIA_MPS, Share
@@ -39,7 +39,7 @@ class Capacity(NamedTuple):
         served = account.gpu.uuid in self.served
         return Room(
             gpu=account.gpu.uuid,
-            free_mib=account.free_mib,
+            free_mib=account.room_mib(0),
             free_clients=capability.max_clients(self.inventory.driver) - account.clients,
             shareable=served and account.mode != DEDICATED and account.gpu.uuid not in self.closed,
             dedicable=account.is_unused and not account.gpu.mig and not (served and self.exclusive_mode),
@@ -183,7 +183,7 @@ def _demand(wish: Share, pin: str | None) -> Demand:
     current = tuple(filter(None, wish.gpus))
     if wish.mode == DEDICATED:
         return Demand(wish.name, whole=len(wish.gpus), current=current)
-    return Demand(wish.name, wish.booked_mib, wish.processes, pinned=pin, current=current)
+    return Demand(wish.name, wish.booked_mib + wish.processes * MARGIN_MIB, wish.processes, pinned=pin, current=current)
 
 
 def _explain(wish: Share, pin: str | None, accounts: Sequence[Account], capacity: Capacity) -> str:
@@ -198,7 +198,7 @@ def _explain(wish: Share, pin: str | None, accounts: Sequence[Account], capacity
         account for account in accounts if account.gpu.uuid in capacity.served and pin in {None, account.gpu.uuid}
     ]
     allowed = [account for account in allowed if account.gpu.uuid not in capacity.closed]
-    roomy = [account for account in allowed if account.free_mib >= wish.booked_mib]
+    roomy = [account for account in allowed if account.room_mib(wish.processes) >= wish.booked_mib]
     if roomy:
         limit = capability.max_clients(capacity.inventory.driver)
         left = max(0, *(limit - account.clients for account in roomy))
@@ -206,11 +206,12 @@ def _explain(wish: Share, pin: str | None, accounts: Sequence[Account], capacity
             f"{wish.name} needs {wish.processes} of a GPU's {limit} MPS clients, but {left} are left where its memory "
             f"fits{_holders(roomy)}. Lower mps.processes or remove a container."
         )
-    best = sorted(allowed, key=lambda account: -account.free_mib)[:1]
+    best = sorted(allowed, key=lambda account: -account.room_mib(0))[:1]
     size = f" ({wish.processes} x {wish.memory_mib})" if wish.processes > 1 else ""
     return (
         f"{wish.name} needs {wish.booked_mib} MiB{size}, but {'its' if pin else 'the roomiest'} GPU has "
-        f"{max([0, *(account.free_mib for account in best)])} MiB left{_holders(best)}. Lower mps.memory or remove one."
+        f"{max([0, *(account.room_mib(wish.processes) for account in best)])} MiB left{_holders(best)}. "
+        "Lower mps.memory or remove one."
     )
 
 

@@ -7,16 +7,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from .. import capability
+from ..adapters import docker_options
 from ..adapters.docker_types import Access
 from ..errors import MpsError
 from ..health import proofs
 from ..ledger import accounts, holders, leases
-from ..ledger.accounts import Holding, Lease
+from ..ledger.accounts import Holding, Lease, Usage
 from ..ledger.holders import Container
 from ..ledger.share import DEDICATED, NVIDIA_MPS, Share
-from . import allocation, conflicts, limits
+from . import allocation, conflicts, limits, refusals
 from .allocation import Capacity
-from .entry import Entry, read_env_file, requested_access
+from .entry import Entry, read_env_file
 from .limits import Settings
 from .system import Setup, System
 
@@ -65,29 +66,26 @@ class Wish(NamedTuple):
 
 
 class Booked(NamedTuple):
-    """`held` is what each name holds now, and `others` all that this run leaves alone."""
+    """`held` is what each name holds now, and `others` all that this run leaves alone.
+
+    `additions` has the `limits.additions` of each MPS entry. `amiss` names those whose container is not as its own
+    share says, and so must be replaced even if its entry has not changed.
+    """
 
     shares: dict[str, Share]
     settings: dict[str, Settings]
     others: list[Holding]
     capacity: Capacity
     held: dict[str, list[Share]]
+    additions: dict[str, Settings]
+    amiss: set[str]
 
 
-def examine(system: System, entries: Sequence[Entry]) -> Setup | None:
+def examine(system: System, entries: Sequence[Entry], *, pulled: bool = False) -> Setup | None:
     """Looks at the GPUs, unless no entry asks for one. Refuses the entries that would undo their own limits here."""
-    on_gpu = [entry for entry in entries if entry.needs_gpu]
-    if stray := next((entry for entry in on_gpu if entry.is_remote), None):
-        raise MpsError(f"{stray.name}: a GPU entry needs the host's own Docker; remove docker_host and DOCKER_HOST.")
-    if not on_gpu and not any(map(_asks_by_itself, entries)):
-        return None
-    setup = system.read_setup()
-    pipe_directory = setup.config.daemon.pipe_directory if setup.config else limits.PIPE_TARGET
-    shares_shm = setup.inventory.driver and capability.needs_shared_shm(setup.inventory.driver)
-    shm_mib = setup.config.shm_mib if setup.config and shares_shm else None
-    constraints = conflicts.Constraints(pipe_directory, shm_mib, setup.selinux)
-    for entry in on_gpu:
-        conflicts.refuse(entry, read_env_file(entry), constraints)
+    setup = system.read_setup() if any(entry.needs_gpu or _asks_by_itself(entry) for entry in entries) else None
+    if problems := refusals.problems(system, setup, entries, pulled=pulled):
+        raise MpsError(" ".join(problems))
     return setup
 
 
@@ -130,14 +128,26 @@ def book(system: System, setup: Setup, ledger: Ledger, wish: Wish, leasing: Leas
         leases.save([*live, *new], system.root)
     in_progress = accounts.leased(live, [*shares.values(), *(h.share for h in others)])
     settings = {entry.name: _settings(entry, shares[entry.name], setup) for entry in entries}
-    return Booked(shares, settings, [*others, *in_progress], capacity, held)
+    hard = capability.has_hard_caps(setup.inventory.driver)
+    additions = {e.name: limits.additions(shares[e.name], e.mps, hard=hard) for e in entries if e.mps}
+    amiss = {e.name for e in entries for old in wish.own[e.name][:1] if _is_amiss(old, setup, outsiders)}
+    return Booked(shares, settings, [*others, *in_progress], capacity, held, additions, amiss)
+
+
+def _is_amiss(container: Container, setup: Setup, outsiders: Sequence[Usage]) -> bool:
+    if (share := container.share) is None:
+        return False
+    strays = any(use.container_id == container.id for use in outsiders)
+    constraints = conflicts.Constraints.of(setup.config, setup.inventory, selinux=setup.selinux)
+    return strays or bool(conflicts.of_container(container, share, constraints))
 
 
 def _asks_by_itself(entry: Entry) -> Access | None:
     """What an entry without a share would get of the GPUs, if anything."""
     if entry.needs_gpu or entry.state == "absent" or entry.is_remote:
         return None
-    access = requested_access(entry)
+    env_file = read_env_file(entry) if entry.options.get("runtime") == "nvidia" else ""
+    access = docker_options.read_requests(entry.options, docker_options.variables(entry.options, env_file))
     asks = access.requests or access.runtime == "nvidia" or any("nvidia" in device for device in access.devices)
     return access if asks else None
 
@@ -163,7 +173,7 @@ def _newly_named(
 
 
 def _settings(entry: Entry, share: Share, setup: Setup) -> Settings:
-    own = [f"/dev/nvidia{gpu.minor}" for gpu in setup.inventory.gpus if gpu.uuid in share.gpus]
+    own = [holders.device_node(gpu) for gpu in setup.inventory.gpus if gpu.uuid in share.gpus]
     # Docker cannot start a container whose device is missing, and at boot only our unit makes them in time.
     named = setup.config is not None and all(map(os.path.exists, own))
     nodes = [*own, *filter(os.path.exists, _CONTROL_NODES)] if named else []
@@ -178,30 +188,10 @@ def _users(
     live: Sequence[Lease],
 ) -> dict[str, str]:
     """The user of each MPS entry, where the daemon serves one at a time. A second user's clients would hang."""
-    users = {entry.name: user for entry in entries if entry.mps and (user := _user_of(system, entry))}
+    users = refusals.users(system, entries)
     present = {lease.share.name: lease.user for lease in live if lease.user and lease.share.name not in users}
     staying = {holding.container_id for holding in others}
-    present.update({c.name: _uid(c.user) for c in containers if c.is_mps and c.id in staying})
-    first, first_user = next(iter({**present, **users}.items()), ("", ""))
-    for name, user in users.items():
-        if user != first_user:
-            raise MpsError(
-                f"{name} runs as user {user} and {first} as {first_user}, but this driver's MPS daemon serves one "
-                f"user at a time, so {name} would hang. Give both the same numeric user, or upgrade to driver 555."
-            )
+    present.update({c.name: refusals.uid(c.user) for c in containers if c.is_mps and c.id in staying})
+    if problems := refusals.second_users(users, present):
+        raise MpsError(" ".join(problems))
     return users
-
-
-def _user_of(system: System, entry: Entry) -> str | None:
-    """None until the image has been pulled."""
-    if entry.options.get("user") not in {None, ""}:
-        return _uid(entry.options["user"])
-    if not entry.options.get("image"):
-        return _uid("")
-    image = system.docker.image(str(entry.options["image"]))
-    return _uid(image.user) if image else None
-
-
-def _uid(user: object) -> str:
-    name = str(user).partition(":")[0]
-    return "0" if name in {"", "root"} else name

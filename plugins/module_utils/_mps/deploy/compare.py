@@ -6,12 +6,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from ..adapters.docker_options import variables
 from ..adapters.docker_types import Image
 from ..errors import MpsError
 from ..ledger.holders import Container
 from ..ledger.share import DIGEST_LABEL, GROUP_LABEL, PREFIX, Share, digest
 from . import dependencies, deployed, limits, namespaces
-from .entry import Entry, read_env_file, variables
+from .entry import Entry, always_pulls, read_env_file
 from .step import Action, Modules, Step
 from .system import System
 
@@ -57,14 +58,14 @@ class Comparison:
     def draft(self, entry: Entry, share: Share | None, settings: limits.Settings | None) -> Step | None:
         """The step as far as we can tell it without docker_container: JUDGE stands for all that `predict` decides."""
         if entry.is_remote or not self._system.docker.is_installed():
-            return Step(entry.name, Action.REMOTE, entry.options, variables=variables(entry, ""))
+            return Step(entry.name, Action.REMOTE, entry.options, variables=variables(entry.options, ""))
         old = self._by_name.get(entry.name)
         if entry.state == "absent":
             return Step(entry.name, Action.REMOVE, entry.options, old) if old else None
         if old and keeps_share(entry, old) and entry.state == "stopped":
             return self.stop_only(entry)
         env_file = read_env_file(entry)
-        step = Step(entry.name, Action.JUDGE, entry.options, old, variables=variables(entry, env_file))
+        step = Step(entry.name, Action.JUDGE, entry.options, old, variables=variables(entry.options, env_file))
         if old and keeps_share(entry, old):
             return step._replace(share=old.share)
 
@@ -153,9 +154,7 @@ class Comparison:
         pullable = policy != "never" and not re.fullmatch(r"sha256:[0-9a-f]{64}", str(image))
         if self.lacks_image(step) and not pullable:
             raise MpsError(f"{step.name}: the image {image} is not on the host, and cannot or may not be pulled.")
-        return (
-            bool(image and step.spec) and pullable and (self.lacks_image(step) or policy in {"always", "true", "yes"})
-        )
+        return bool(image and step.spec) and pullable and (self.lacks_image(step) or always_pulls(step.options))
 
     def _image(self, entry: Entry) -> Image | None:
         reference: Any = entry.options.get("image")

@@ -12,11 +12,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .. import capability, paths
-from ..adapters import docker, docker_options
+from ..adapters import docker_options
 from ..adapters.docker_types import Access, Image, Mount
 from ..adapters.nvml import Inventory
 from ..config import Config
-from ..errors import MpsError
 from ..ledger import holders
 from ..ledger.holders import VISIBLE_DEVICES, Container
 from ..ledger.share import DEDICATED, NVIDIA_MPS, PREFIX, Share
@@ -45,15 +44,16 @@ class Constraints(NamedTuple):
     pipe_directory: str
     shared_shm_mib: int | None
     selinux: bool
-    inventory: Inventory = Inventory(None, [], 0, None, 0)
+    inventory: Inventory
+    hard_caps: bool = False
 
     @classmethod
-    def of(cls, config: Config | None, inventory: Inventory) -> Constraints:
+    def of(cls, config: Config | None, inventory: Inventory, *, selinux: bool) -> Constraints:
         """`config` is None before the first rollout."""
         shares_shm = inventory.driver and capability.needs_shared_shm(inventory.driver)
         shm_mib = config.shm_mib if config and shares_shm else None
         pipe_directory = config.daemon.pipe_directory if config else PIPE_TARGET
-        return cls(pipe_directory, shm_mib, docker.confines_with_selinux(), inventory)
+        return cls(pipe_directory, shm_mib, selinux, inventory, capability.has_hard_caps(inventory.driver))
 
 
 def of_container(container: Container, share: Share, constraints: Constraints) -> list[str]:
@@ -66,16 +66,11 @@ def of_entry(
     entry: Entry, env_file: str, image: Image | None, inherited: Sequence[Mount], constraints: Constraints
 ) -> list[str]:
     """`image` is None until it has been pulled, and `inherited` are the mounts that `volumes_from` brings."""
-    if misshapen := docker_options.misshapen(entry.options):
-        return misshapen
     share = _unplaced(entry, constraints.inventory)
     ours = limits.render(share, entry.mps, [], shared_shm=constraints.shared_shm_mib is not None)
     # Our variables override the image's. They would override the entry's too, but not without a word.
     env = {**ours["env"], **docker_options.variables(entry.options, env_file)}
-    try:
-        access = docker_options.read_access(limits.merge(entry.options, ours), env, image, inherited)
-    except MpsError as error:
-        return [str(error).removesuffix(".")]
+    access = docker_options.read_access(limits.merge(entry.options, ours), env, image, inherited)
     return [
         *compare(access, share, limits.client_env(entry.mps) if entry.mps else {}, constraints),
         *(
@@ -84,11 +79,6 @@ def of_entry(
             if str(label).startswith(PREFIX)
         ),
     ]
-
-
-def refuse(entry: Entry, env_file: str, constraints: Constraints) -> None:
-    if found := of_entry(entry, env_file, None, (), constraints):
-        raise MpsError(" ".join(f"{entry.name}: {problem}." for problem in found))
 
 
 def _unplaced(entry: Entry, inventory: Inventory) -> Share:
@@ -111,7 +101,7 @@ def compare(access: Access, share: Share, client_env: Mapping[str, str], constra
         *_mounts(others, constraints.pipe_directory),
     ]
     if share.mode == NVIDIA_MPS:
-        found += _limits(access.env, share, client_env)
+        found += _limits(access.env, share, client_env, hard=constraints.hard_caps)
         found += _daemon(access, mounts, selinux=constraints.selinux)
         if constraints.shared_shm_mib is not None:
             found += _shm(access, mounts, constraints.shared_shm_mib)
@@ -153,7 +143,7 @@ def _visible_gpus(env: Mapping[str, str], share: Share) -> Iterator[str]:
         )
 
 
-def _limits(env: Mapping[str, str], share: Share, client_env: Mapping[str, str]) -> Iterator[str]:
+def _limits(env: Mapping[str, str], share: Share, client_env: Mapping[str, str], *, hard: bool) -> Iterator[str]:
     for name in client_env:
         if name not in env:
             yield f"it lacks the variable {name}, and so a limit; pass on all that the plan returns"
@@ -166,6 +156,11 @@ def _limits(env: Mapping[str, str], share: Share, client_env: Mapping[str, str])
     for name in {**remedies, **allowed}:
         if name in env and env[name] != allowed.get(name):
             yield f"the variable {name} would undo what mps sets; {_REMOVE}{remedies.get(name, '')}"
+    if not hard and limits.hard_env(share).items() <= env.items():
+        yield (
+            f"the variable {limits.HARD_LIMIT} needs driver 615 and cgroup v2, or the container toolkit may refuse to "
+            "start it; deploy it without"
+        )
 
 
 def _mounts(mounts: Sequence[Mount], pipe_directory: str) -> Iterator[str]:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import values
-from ..adapters.docker_types import Access, GpuRequest
 from ..errors import MpsError
 from ..ledger.holders import base_name
 
@@ -19,6 +18,7 @@ RUNNING_STATES = ("started", "healthy")
 
 _STATES = ("absent", "present", "stopped", *RUNNING_STATES)
 _MPS_KEYS = ("memory", "max_compute_percent", "priority", "processes", "gpu")
+_NEVER_EMPTY = ("max_compute_percent", "processes")
 _LOCAL_ENGINE = ("unix:///var/run/docker.sock", "unix://var/run/docker.sock", "unix:///run/docker.sock")
 _MAX_PROCESSES = 60
 _MAX_GPUS = 64
@@ -53,48 +53,79 @@ class Entry(NamedTuple):
         return bool(engine) and engine not in _LOCAL_ENGINE
 
 
+class BadEntriesError(MpsError):
+    """`entries` has what could be read, with a stand-in for each bad value. It is only good for finding more faults."""
+
+    def __init__(self, problems: Sequence[str], entries: Sequence[Entry]) -> None:
+        super().__init__(" ".join(problems))
+        self.entries = entries
+
+
+class _Problems(list[str]):
+    def read(self, stand_in: Any, reader: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return reader(*arguments)
+        except MpsError as error:
+            self.append(str(error))
+            return stand_in
+
+
 def parse_all(raw: object, variable: str, defaults: Mapping[str, Any] | None = None) -> list[Entry]:
-    """Every bad entry gets a sentence, so that one run shows them all."""
+    """Every bad value gets a sentence, so that one run shows them all."""
     items = values.sequence(raw, variable)
     if len(items) > MAX_ENTRIES:
         raise MpsError(f"{variable} has {len(items)} entries, and the limit for a host is {MAX_ENTRIES}.")
     entries: dict[str, Entry] = {}
-    problems = []
+    problems = _Problems()
     for number, item in enumerate(items, 1):
-        try:
-            entry = _parse(item, f"Entry {number} of {variable}", defaults or {})
-        except MpsError as error:
-            problems.append(str(error))
-            continue
-        if entries.setdefault(entry.name, entry) is not entry:
-            problems.append(f"{entry.name} is listed twice in {variable}.")
+        if name := problems.read(None, _name, item, f"Entry {number} of {variable}"):
+            own = _Problems()
+            entry = _parse(name, item, defaults or {}, own)
+            problems += [f"{name}: {problem}" for problem in own]
+            if entries.setdefault(name, entry) is not entry:
+                problems.append(f"{name} is listed twice in {variable}.")
     if problems:
-        raise MpsError(" ".join(problems))
+        raise BadEntriesError(problems, list(entries.values()))
     return list(entries.values())
 
 
-def _parse(item: object, place: str, defaults: Mapping[str, Any]) -> Entry:
+def is_name(name: str) -> bool:
+    return re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{1,199}", name) is not None
+
+
+def always_pulls(options: Mapping[str, Any]) -> bool:
+    return str(options.get("pull")).lower() in {"always", "true", "yes"}
+
+
+def _name(item: object, place: str) -> str:
     if not isinstance(item, Mapping):
         raise MpsError(f"{place} must be a mapping with a name.")
     name = values.text(item.get("name"), f"{place}: name").lstrip("/")
-    if not re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{1,199}", name) or base_name(name) != name:
+    if not is_name(name) or base_name(name) != name:
         raise MpsError(f"{place}: {name[:60]!r} is not a container name; use 2 to 200 of letters, digits, _ . and -.")
+    return name
+
+
+def _parse(name: str, item: Mapping[str, Any], defaults: Mapping[str, Any], problems: _Problems) -> Entry:
     ours = {key: value for key, value in item.items() if str(key).lower() in {"mps", "gpus"}}
     options = {**defaults, **{key: value for key, value in item.items() if key not in ours}}
-    depends_on = options.pop("depends_on", None)
+    depends_on = problems.read((), _names, options.pop("depends_on", None))
     if isinstance(options.get("image"), str):
         # Docker ignores a tag beside a digest. docker_container does not, so it never finds the image on the host.
         options["image"] = re.sub(r":[\w.-]+(?=@sha256:)", "", options["image"])
-    try:
-        state = values.choice(options.get("state") or "started", "state", _STATES)
-        if len(ours) > 1:
-            raise MpsError("give mps to share a GPU or gpus to have whole ones, not both.")
-        _refuse_run_together(item, options)
-        entry = Entry(name, state, {**options, "name": name, "state": state}, depends_on=_names(depends_on))
-        for key, value in ours.items():
-            entry = entry._replace(mps=_limits(value)) if key.lower() == "mps" else entry._replace(gpus=_count(value))
-    except MpsError as error:
-        raise MpsError(f"{name}: {error}") from None
+    state = problems.read("started", values.choice, options.get("state") or "started", "state", _STATES)
+    if len(ours) > 1:
+        problems.append("give mps to share a GPU or gpus to have whole ones, not both.")
+    if run_together := list(_run_together(item, options)):
+        problems += run_together
+        env = options.get("env")
+        options["env"] = {k: v for k, v in env.items() if isinstance(v, str)} if isinstance(env, Mapping) else {}
+    entry = Entry(name, state, {**options, "name": name, "state": state}, depends_on=depends_on)
+    for key, value in ours.items():
+        if key.lower() == "mps":
+            entry = entry._replace(mps=problems.read(Limits(1), _limits, value, problems))
+        else:
+            entry = entry._replace(gpus=problems.read(1, _count, value))
     return entry
 
 
@@ -104,39 +135,41 @@ def _names(raw: object) -> tuple[str, ...]:
     return tuple(name.lstrip("/") for name in values.words(raw))
 
 
-def _refuse_run_together(item: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+def _run_together(item: Mapping[str, Any], options: Mapping[str, Any]) -> Iterator[str]:
     """YAML reads `TOKEN:hush` as a key, and `a,b` as two. Such a key holds a value, so no message shows it."""
     for number, key in enumerate(item, 1):
         if not re.fullmatch(r"[A-Za-z_]\w*", str(key)):
-            raise MpsError(f"key {number} of the entry is no option. Is the space after a colon missing?")
+            yield f"key {number} of the entry is no option. Is the space after a colon missing?"
     env = {} if options.get("state") == "absent" else options.get("env") or {}
     if not isinstance(env, (Mapping, str)):
-        raise MpsError("env must be a mapping of names to values.")
+        yield "env must be a mapping of names to values."
     for number, (name, value) in enumerate(env.items() if isinstance(env, Mapping) else (), 1):
         if value is None or not re.fullmatch(r"[^=\0]+", str(name)):
-            raise MpsError(
-                f"variable {number} of env is not NAME: value. Put a space after the colon, and the value in quotes."
-            )
-        if not isinstance(value, str) or "\0" in value:
-            raise MpsError(f"the value of env.{name} must be text; put it in quotes.")
+            yield f"variable {number} of env is not NAME: value. Put a space after the colon, and the value in quotes."
+        elif not isinstance(value, str) or "\0" in value:
+            yield f"the value of env.{name} must be text; put it in quotes."
 
 
-def _limits(raw: object) -> Limits:
+def _limits(raw: Any, problems: _Problems) -> Limits:
     # An empty `mps:` is an error, since passing the entry on would run it with no limit.
     given = values.mapping({} if raw is None else raw, "mps", _MPS_KEYS)
+    for key, value in (raw or {}).items():
+        # A lookup that finds nothing gives empty text, which must not take a limit away.
+        if str(key).strip().lower() in _NEVER_EMPTY and value is not None and values.is_blank(value):
+            problems.append(f"mps.{key} is empty text. Give it a value, or make it null, or leave it out.")
     if "memory" not in given:
-        raise MpsError("mps.memory is required, such as 4096 (MiB) or 4GiB.")
-    limits = Limits(values.memory_mib(given["memory"], "mps.memory"))
-    if "max_compute_percent" in given:
-        percent = values.integer(given["max_compute_percent"], "mps.max_compute_percent", 1, 100, "%")
-        limits = limits._replace(max_compute_percent=percent)
-    if "priority" in given:
-        limits = limits._replace(priority=values.choice(given["priority"], "mps.priority", PRIORITIES))
-    if "processes" in given:
-        limits = limits._replace(processes=values.integer(given["processes"], "mps.processes", 1, _MAX_PROCESSES))
-    if "gpu" in given:
-        limits = limits._replace(gpu=values.gpu(given["gpu"], "mps.gpu"))
-    return limits
+        problems.append("mps.memory is required, such as 4096 (MiB) or 4GiB.")
+
+    def read(key: str, default: object, reader: Callable[..., Any], *bounds: object) -> Any:
+        return problems.read(default, reader, given[key], f"mps.{key}", *bounds) if key in given else default
+
+    return Limits(
+        read("memory", 1, values.memory_mib),
+        read("max_compute_percent", None, values.integer, 1, 100, "%"),
+        read("priority", None, values.choice, PRIORITIES),
+        read("processes", 1, values.integer, 1, _MAX_PROCESSES),
+        read("gpu", None, values.gpu),
+    )
 
 
 def _count(raw: object) -> int:
@@ -166,29 +199,3 @@ def read_env_file(entry: Entry) -> str:
         if line.strip() and not line.startswith("#") and "=" not in line:
             raise MpsError(f"{entry.name}: line {number} of env_file {path} is not NAME=value.")
     return text
-
-
-def variables(entry: Entry, env_file: str) -> dict[str, str]:
-    """The entry's own variables, from its env_file and its env. docker_container also reads `A=1 B=2` as an env."""
-    env = entry.options.get("env") or {}
-    lines = [line.strip() for line in env_file.split("\n") if not line.startswith("#")]
-    lines += re.split(r"[\s,]+", env) if isinstance(env, str) else []
-    return {**dict(line.split("=", 1) for line in lines if "=" in line), **(env if isinstance(env, Mapping) else {})}
-
-
-def requested_access(entry: Entry) -> Access:
-    """What the entry's own options ask of the GPUs. What is malformed is left for docker_container to refuse."""
-    options = entry.options
-    given = options.get("device_requests")
-    requests = tuple(
-        GpuRequest(
-            str(request.get("driver") or ""),
-            int(request["count"]) if re.fullmatch(r"-?[0-9]+", str(request.get("count"))) else 0,
-            tuple(values.words(request.get("device_ids"))),
-        )
-        for request in (given if isinstance(given, list) else [])
-        if isinstance(request, Mapping) and ("nvidia" in str(request) or "gpu" in str(request))
-    )
-    devices = tuple(device.partition(":")[0] for device in values.words(options.get("devices")))
-    runtime = str(options.get("runtime") or "")
-    return Access(requests, devices, runtime, env=variables(entry, read_env_file(entry)) if runtime == "nvidia" else {})

@@ -34,8 +34,10 @@ RESERVED_ENV = (
     HARD_LIMIT,
 )
 
-# What a share promises beside memory. Each label is empty where its variable must not be set.
+# What a share promises beside memory. Each label says `none` where its variable must not be set.
 _RECORDS = {THREAD_PERCENTAGE: f"{PREFIX}max-compute-percent", CLIENT_PRIORITY: f"{PREFIX}priority"}
+_NONE = "none"
+
 # docker_container does not notice when something is taken out of these.
 _BLIND_SPOTS = ("env", "mounts", "volumes", "tmpfs", "labels", "devices", "device_requests")
 
@@ -75,8 +77,14 @@ def render(share: Share, limits: Limits | None, device_nodes: Sequence[str], *, 
 def additions(share: Share, limits: Limits, *, hard: bool) -> Settings:
     """What a new MPS container also gets. The lack of these is no reason to replace one that runs."""
     env = client_env(limits)
-    labels = {label: env.get(name, "") for name, label in _RECORDS.items()}
+    labels = {label: env.get(name, _NONE) for name, label in _RECORDS.items()}
     return {"labels": labels, "env": hard_env(share) if hard else {}}
+
+
+def kept(added: Mapping[str, Any], labels: Mapping[str, str], env: Mapping[str, str]) -> Settings:
+    """Those of the `additions` that an existing container has too, so that a comparison finds no difference."""
+    present = {"labels": labels, "env": env}
+    return {key: {name: value for name, value in ours.items() if name in present[key]} for key, ours in added.items()}
 
 
 def hard_env(share: Share) -> dict[str, str]:
@@ -86,11 +94,12 @@ def hard_env(share: Share) -> dict[str, str]:
 
 def promised_env(share: Share, labels: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
     """The `client_env` of an existing container. Where no label records a value, its own has to be believed."""
-    recorded = {name: labels.get(label, env.get(name)) for name, label in _RECORDS.items()}
-    return {**client_env(Limits(share.memory_mib)), **{name: value for name, value in recorded.items() if value}}
+    recorded = {name: labels.get(label, env.get(name) or _NONE) for name, label in _RECORDS.items()}
+    promised = {name: value for name, value in recorded.items() if value != _NONE}
+    return {**client_env(Limits(share.memory_mib)), **promised}
 
 
-def merge(options: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+def merge(options: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
     """The user's options with our settings added."""
     merged = dict(options)
     for key, ours in settings.items():

@@ -29,7 +29,7 @@ def plan(
 ) -> dict[str, Any]:
     """`containers` comes in the order in which to apply them."""
     order = [entry.name for entry in entries]
-    settings = {}
+    settings, additions = {}, {}
     setup = booking.examine(system, entries) if any(entry.needs_gpu for entry in entries) else None
     if setup:
         _pass_gate(system, setup, [entry for entry in entries if entry.needs_gpu], check_mode=leasing.check_mode)
@@ -43,6 +43,7 @@ def plan(
             wish = booking.Wish(entries, own, has_changed, allow_disruption, "allow_disruption")
             booked = booking.book(system, setup, ledger, wish, leasing)
         settings = booked.settings
+        additions = {e.name: _additions(e, booked, own[e.name]) for e in entries if e.name in booked.additions}
         moves = [
             ordering.Move(e.name, booked.held[e.name], booked.shares.get(e.name), e.state == "absent") for e in entries
         ]
@@ -51,10 +52,11 @@ def plan(
     containers = {}
     for entry in sorted(entries, key=lambda entry: order.index(entry.name)):
         ours = settings.get(entry.name)
-        merged = _merged(entry, ours) if ours else entry.options
+        added = additions.get(entry.name, {})
+        merged = limits.merge(_merged(entry, ours), added) if ours else entry.options
         containers[entry.name] = {key: merged.get(key) or empty for key, empty in _NOTHING.items()}
         containers[entry.name]["compose"] = (
-            limits.compose(ours, containers[entry.name]["security_opts"]) if ours else {}
+            limits.compose(limits.merge(ours, added), containers[entry.name]["security_opts"]) if ours else {}
         )
     return {"containers": containers, "compose": {"services": {name: containers[name]["compose"] for name in settings}}}
 
@@ -67,6 +69,15 @@ def _pass_gate(system: System, setup: Setup, on_gpu: Sequence[Entry], *, check_m
 
 def _merged(entry: Entry, ours: limits.Settings) -> dict[str, Any]:
     return limits.sealed(limits.merge(entry.options, ours), read_env_file(entry))
+
+
+def _additions(entry: Entry, booked: booking.Booked, heirs: Sequence[Container]) -> limits.Settings:
+    """All of them only where the user's task will make a new container anyway. Compose's bear no digest."""
+    added, seal = booked.additions[entry.name], _merged(entry, booked.settings[entry.name])["labels"][DIGEST_LABEL]
+    for old in heirs:
+        if old.share == booked.shares[entry.name] and old.labels.get(DIGEST_LABEL, seal) == seal:
+            return limits.kept(added, old.labels, old.access.env)
+    return added
 
 
 def _heir_to(entry: Entry, listed: Sequence[Container]) -> list[Container]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..errors import MpsError
 from ..ledger.accounts import Holding
 from ..ledger.holders import Container, base_name
-from . import booking, dependencies, namespaces, ordering, suspended
+from . import booking, dependencies, limits, namespaces, ordering, suspended
 from .booking import Booked, Leasing, Ledger
 from .compare import Comparison, keeps_share
 from .entry import RUNNING_STATES, Entry
@@ -38,7 +38,7 @@ class Plan:
     With an `owner`, the room that the plan gives out is leased for as long as that owner lives.
     """
 
-    def __init__(self, system: System, request: Request, owner: str | None = None) -> None:
+    def __init__(self, system: System, request: Request, owner: str | None = None, *, pulled: bool = False) -> None:
         self._system = system
         self._request = request
         # Without an image, an entry cannot describe a whole container, so one that is to stop keeps what it has.
@@ -47,7 +47,7 @@ class Plan:
             for entry in request.entries
         ]
         self._needs = dependencies.resolve(self._entries)
-        self.setup = booking.examine(system, self._entries)
+        self.setup = booking.examine(system, self._entries, pulled=pulled)
         self.reason, self.refused = self._ask_gate(self.setup)
         with system.host_lock() if owner and self.setup else nullcontext():
             local = request.prune or not all(entry.is_remote for entry in self._entries)
@@ -135,7 +135,16 @@ class Plan:
             return self._comparison.stop_only(entry)
         if self._booked is None or not entry.needs_gpu:
             return self._comparison.draft(entry, None, None)
-        return self._comparison.draft(entry, self._booked.shares[entry.name], self._booked.settings[entry.name])
+        step = self._comparison.draft(entry, self._booked.shares[entry.name], self._booked.settings[entry.name])
+        if step is None:
+            return None
+        step = step._replace(additions=self._booked.additions.get(entry.name, {}))
+        if step.old is None or step.creates:
+            return step
+        if entry.name in self._booked.amiss:
+            return step._replace(action=Action.REPLACE)
+        kept = limits.kept(step.additions, step.old.labels, step.old.access.env)
+        return step._replace(options=limits.merge(step.options, kept))
 
     def _refuse_trespass(self) -> None:
         group = self._request.group

@@ -9,21 +9,21 @@ from .. import config, values
 from ..adapters.community_docker import Modules
 from ..errors import MpsError
 from ..health import signals
-from . import entry, run, watch
+from . import refusals, run, watch
 from .plan import Request
 from .system import System
 
 _LIST = "mps_workloads_containers"
 
 
-def read(given: Mapping[str, Any], *, check_mode: bool) -> Request:
+def read(given: Mapping[str, Any], system: System, *, check_mode: bool) -> Request:
     """The names lack their prefix mps_workloads_. `defaults` are the user's module_defaults for docker_container."""
     read = values.Variables(given, "mps_workloads_").read
     prune = read("prune", values.boolean, False)
     if prune and values.is_blank(given["containers"]):
         raise MpsError(f"mps_workloads_prune is true, but {_LIST} is not set. To remove all, set it to [].")
     return Request(
-        entries=entry.parse_all(given["containers"], _LIST, given["defaults"]),
+        entries=refusals.read_entries(system, given["containers"], _LIST, given["defaults"]),
         group=read("group", values.text, "default"),
         prune=prune,
         min_uptime=read("min_uptime", values.seconds, watch.MIN_UPTIME, 0, 3600),
@@ -35,7 +35,7 @@ def read(given: Mapping[str, Any], *, check_mode: bool) -> Request:
 
 def answer(given: Mapping[str, Any], system: System, *, check_mode: bool) -> run.Result:
     """With `preview`, the playbook deploy asks what the host needs. A host that is `alone` has no batch to wait for."""
-    request = read(given, check_mode=check_mode)
+    request = read(given, system, check_mode=check_mode)
     current = config.load() if given["preview"] else None
     if current and current.maintenance:
         return {"actions": [], "maintenance": True}

@@ -87,9 +87,9 @@ class Deploy:
                 names |= more
                 continue
             self._recover(held, names)
-            plan = self._plan = Plan(self._system, self._request, owner)
+            plan = self._plan = Plan(self._system, self._request, owner, pulled=pulled)
             if plan.pulls and not pulled:
-                # The pulls take time, and the images say which user a container runs as.
+                # The pulls take time, and the images say what else a container gets.
                 leases.drop(owner, root=self._system.root, clock=self._system.clock)
                 self._pull(plan.pulls)
                 pulled = True

@@ -46,7 +46,8 @@ class Step(NamedTuple):
     """`options` are docker_container's, with the share's settings. `old` is the container that has the name now.
 
     `spec` is a digest of the entry, and is empty where that does not describe the whole container. A new
-    container is then a copy of the old one. `awaits` names those that must be up before it starts.
+    container is then a copy of the old one. `awaits` names those that must be up before it starts. A new
+    container also gets the `additions`.
     """
 
     name: str
@@ -59,6 +60,7 @@ class Step(NamedTuple):
     updates: bool = False
     awaits: tuple[str, ...] = ()
     prediction: Answer = Answer()
+    additions: Mapping[str, Any] = {}
 
     @property
     def state(self) -> str:

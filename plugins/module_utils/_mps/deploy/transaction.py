@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from ..adapters.docker_types import RestartPolicy
 from ..errors import MpsError
 from ..ledger.holders import NEXT, PARKED, Container
-from . import dependencies, lifecycle, namespaces, settle, watch
+from . import dependencies, lifecycle, limits, namespaces, settle, watch
 from .outcome import PUT_BACK, UNKNOWN, Outcome, observed
 from .record import Member, Record
 from .step import Action, Modules, Step
@@ -91,7 +91,7 @@ class Transaction:
     def _create(self, step: Step) -> None:
         if step.spec or step.old is None:
             image = step.options.get("image") or (step.old and step.old.image_id)
-            answer = step.call(
+            answer = step._replace(options=limits.merge(step.options, step.additions)).call(
                 self._modules, name=step.name + NEXT, image=image, state="present", pull="never", recreate=True
             )
             self.warnings += answer.warnings

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 from ..adapters.nvml import Gpu, GpuProcess
 from .share import DEDICATED, IDLE, NVIDIA_MPS, Share
 
-# NVML charges a client some hundred MiB that its cap does not count. The size has not been measured on a GPU.
+# NVML charges a client some hundred MiB that its cap does not count. The MPS server takes about 30 MiB of each GPU.
+# Both are from others' reports.
 MARGIN_MIB = 256
+SERVER_MIB = 64
 
 
 class Holding(NamedTuple):
@@ -68,6 +70,12 @@ class Account(NamedTuple):
             return 0
         return (self.gpu.total_mib or 0) - self.booked_mib - self.outside_mib
 
+    def room_mib(self, processes: int) -> int:
+        """What can still be promised to so many more MPS clients together. Negative on a GPU that is too full."""
+        server = sum(usage.process.used_mib for usage in self.outsiders if usage.is_mps_server)
+        promised = sum(holding.share.processes for holding in self.holdings)
+        return self.free_mib - (promised + processes) * MARGIN_MIB - max(0, SERVER_MIB - server)
+
     @property
     def clients(self) -> int:
         outside = sum(usage.process.is_mps_client for usage in self.outsiders)
@@ -120,6 +128,8 @@ def describe(
     """One entry of `gpus`, in ECS's words where it has them. `names` and `hard` go by the containers' ids."""
     gpu = account.gpu
     total = gpu.total_mib or 0
+    free = max(0, account.free_mib)
+    remaining = max(0, account.room_mib(1)) if gpu.uuid in served else free
     here = [use for use in usage if use.gpu == gpu.uuid]
     used: dict[str, int] = {}
     for use in here:
@@ -158,7 +168,8 @@ def describe(
         "shared": gpu.uuid in served,
         "sharingMode": account.mode,
         "totalMemoryInMiB": total,
-        "remainingMemoryInMiB": max(0, account.free_mib),
+        "remainingMemoryInMiB": remaining,
+        "marginMemoryInMiB": free - remaining,
         "promisedMemoryInMiB": total if account.mode == DEDICATED else account.booked_mib,
         "usedMemoryInMiB": sum(process.used_mib for process in gpu.processes),
         "containerCount": len(containers),

@@ -91,7 +91,7 @@ def selectors(access: Access, inventory: Inventory) -> list[str]:
     asked: list[str] = []
     for request in access.requests:
         # Docker answers a count with the first GPUs.
-        first = map(str, range(min(request.number, len(inventory.gpus) or 1)))
+        first = map(str, range(min(request.number, len(inventory.gpus))))
         asked += request.ids or ([ALL] if request.number < 0 else first)
     if access.runtime == "nvidia" and not asked:
         asked += access.env.get(VISIBLE_DEVICES, "").split(",")
