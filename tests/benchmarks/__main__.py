@@ -4,10 +4,11 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import calls, deploy, detection, fleet_report, proof, reporter, rollout
+from benchmarks import calls, deploy, detection, fleet_report, proof, reporter, rollout, surroundings
 
 BENCHMARKS = {
     "detection": detection.times,
+    "surroundings": surroundings.run,
     "bounces": detection.bounces,
     "callers": detection.callers,
     "tick": reporter.tick,

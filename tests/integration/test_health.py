@@ -227,6 +227,7 @@ def test_checks_that_hang_hold_up_no_verdict(host, ansible):
     assert "did not answer" not in json.dumps(events(host))
     await_reason(host, "sh timed out after 10s", "INSUFFICIENT_DATA", "PUPPET")
 
+    host.set_nvml_fault(None)
     host.run("systemctl kill --kill-whom=main -s CONT docker")
     docker_service.stop(host)
     await_reason(host, "docker.service is inactive", check="CONTAINER_RUNTIME")

@@ -3,7 +3,7 @@
 from integration.health_steps import BRISK, await_reason, await_recovery
 from integration.rollouts import deploy, outcomes, started_at
 from testbed import WORKLOAD_IMAGE, docker_service
-from testbed.observe import daemon_pid, eventually, status
+from testbed.observe import daemon_pid, events, eventually, status
 from testbed.plays import entry
 
 HOOK = "/usr/bin/nvidia-container-runtime-hook"
@@ -52,6 +52,17 @@ def test_an_unmounted_shm_closes_the_gate_until_the_daemon_is_restarted(host, an
     assert host.exists(f"/proc/{daemon_pid(host)}/root/dev/shm/segment")
 
 
+def test_a_container_that_kept_the_old_shm_is_found_and_restarted(host, ansible):
+    ansible.rollout(**BRISK)
+    deploy(ansible, entry("whisper", 1024, gpu=0, restart_policy="always"))
+    before = started_at(host)["whisper"]
+    host.run("umount --lazy /run/gpushare-mps/shm; systemctl restart nvidia-mps")
+    eventually(lambda: started_at(host).get("whisper", before) > before, "the container's restart")
+    assert "was deleted or replaced" in str(events(host))
+    host.run("docker exec whisper touch /dev/shm/segment")
+    assert host.exists(f"/proc/{daemon_pid(host)}/root/dev/shm/segment")
+
+
 def test_a_driver_that_needs_no_shared_shm_does_not_miss_it(start_host, controller_for):
     host = start_host(driver="615")
     ansible = controller_for(host)
@@ -90,7 +101,7 @@ def test_an_inspect_that_hangs_leaves_the_containers_unaudited(host, ansible):
     ansible.rollout(**BRISK)
     host.run("docker", "create", WORKLOAD_IMAGE)
     eventually(lambda: "GPU-" in host.run("mps-health gpus").stdout, "the ledger")
-    docker_service.hang_inspect(host)
+    host.run(docker_service.HANG_INSPECT)
     assert "does not finish" in eventually(lambda: findings(host).get("UNAUDITED"), "the finding")
     ledger = host.run("mps-health gpus", check=False)
     assert (ledger.returncode, ledger.stdout, "is unknown" in ledger.stderr) == (3, "", True)

@@ -7,6 +7,12 @@ import json
 from testbed.host import Host
 from testbed.observe import eventually
 
+# After this script, `docker inspect` of any container gets no answer, while Docker answers all else.
+HANG_INSPECT = """
+    systemd-run --unit=hanging-docker python3 /opt/testbed/hanging_docker.py
+    until [ -e /run/docker-real.sock ] && [ ! -e /run/docker.sock.new ]; do sleep 0.05; done
+"""
+
 _SETTINGS = "/etc/docker/daemon.json"
 
 
@@ -20,9 +26,3 @@ def stop(host: Host, units: str = "docker.service") -> None:
     # A connection that was made while Docker ran, and still waits in its socket, starts it again.
     script = f"systemctl stop {units}; sleep 1; systemctl is-active docker"
     eventually(lambda: host.run(script, check=False).stdout == "inactive\n", "Docker to stay stopped")
-
-
-def hang_inspect(host: Host) -> None:
-    """From now on `docker inspect` of any container gets no answer, while Docker answers all else."""
-    host.run("systemd-run --unit=hanging-docker python3 /opt/testbed/hanging_docker.py")
-    host.run("until [ -e /run/docker-real.sock ] && [ ! -e /run/docker.sock.new ]; do sleep 0.05; done")

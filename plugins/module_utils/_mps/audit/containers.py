@@ -7,12 +7,12 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from .. import paths
+from .. import capability, paths
 from ..adapters import docker, nvml
 from ..config import Config
 from ..deploy.names import is_being_changed
 from ..errors import MpsError
-from ..health import signals
+from ..health import signals, surroundings
 from ..health.checks import GpuCheck, RuntimeCheck
 from ..health.jobs import Data, View
 from ..health.status import finding
@@ -47,7 +47,9 @@ def audit(config: Config, view: View, known: Data) -> Data:
     look = Look(config, containers, inventory, crashes)
     caps = hard_caps.enforce(look.clients, inventory, known.get("uncapped", {}))
     look, found = _confirm(config, look, view, known.get("findings", []))
-    mounts = _check_mounts(look.clients, known.get("mounts", {}))
+    shares_shm = capability.needs_shared_shm(inventory.driver)
+    shm_device = surroundings.shm_device(config.daemon.pipe_directory) if shares_shm else None
+    mounts = _check_mounts(look.clients, shm_device, known.get("mounts", {}))
     escaped = {each.container for each in found if each.kind == findings.ESCAPED}
     cut_off = [look.names[key] for key in mounts["cut_off"] if key in look.names]
     found += [Found(name, findings.ESCAPED, findings.CUT_OFF) for name in cut_off if name not in escaped]
@@ -97,12 +99,12 @@ def _ledger(config: Config, look: Look, waiting: Sequence[accounts.Lease], hard:
     return [accounts.describe(account, config.daemon.gpus, look.usage, look.names, set(hard)) for account in books]
 
 
-def _check_mounts(watched: Sequence[Container], known: Data) -> Data:
-    """Which containers hold a clients' directory that was deleted. While it is the same one, no more can come to."""
+def _check_mounts(watched: Sequence[Container], shm_device: int | None, known: Data) -> Data:
+    """Which containers hold a directory that the daemon no longer has. While its own stay, no more can come to."""
     try:
         status = os.stat(paths.CLIENTS)
     except FileNotFoundError:
         return {"cut_off": [], **known}
-    directory = [status.st_ino, status.st_ctime_ns]
+    directory = [status.st_ino, status.st_ctime_ns, shm_device]
     suspects = [c for c in watched if directory != known.get("directory") or c.id in known["cut_off"]]
-    return {"directory": directory, "cut_off": [c.id for c in suspects if holders.has_lost_its_mount(c)]}
+    return {"directory": directory, "cut_off": [c.id for c in suspects if holders.has_lost_its_mount(c, shm_device)]}

@@ -23,7 +23,7 @@ OVERRUN = "OVERRUN"
 SERVER_LOST = "SERVER_LOST"
 UNHEALTHY = "UNHEALTHY"
 
-CUT_OFF = "the directory that it mounts was deleted, so its next CUDA process would have no limits; restart it"
+CUT_OFF = "a directory that it mounts was deleted or replaced, so its next CUDA process would miss MPS; restart it"
 
 # For each process. The margin is an estimate, and must not page anyone where it is somewhat low.
 _TOLERANCE_MIB = 2 * MARGIN_MIB

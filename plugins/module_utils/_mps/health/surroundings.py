@@ -44,13 +44,16 @@ def closed_above(path: str) -> str | None:
 
 
 def has_lost_shm(pipe_directory: str) -> bool:
-    """Whether a new container would get another /dev/shm than the running daemon's. Only root sees a second mount."""
+    """Whether a new container would get another /dev/shm than the daemon's. Only root sees a second mount."""
+    return not os.path.ismount(paths.SHM) or shm_device(pipe_directory) not in {None, os.stat(paths.SHM).st_dev}
+
+
+def shm_device(pipe_directory: str) -> int | None:
+    """The file system that is /dev/shm to the daemon, or None if it does not run or only root may know."""
     pid = control.daemon_pid(pipe_directory)
-    if pid is None:
-        return False
     with suppress(OSError):
-        return os.stat(f"/proc/{pid}/root/dev/shm").st_dev != os.stat(paths.SHM).st_dev
-    return not os.path.ismount(paths.SHM)
+        return os.stat(f"/proc/{pid}/root/dev/shm").st_dev if pid else None
+    return None
 
 
 def shm_is_closed() -> bool:

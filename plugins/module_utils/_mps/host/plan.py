@@ -164,7 +164,8 @@ class _Host(NamedTuple):
         started = launch.load() if self.daemon_is_up else None
         in_force = started.daemon if started else self.previous.daemon if self.previous else wanted
         reasons = [f"mps_host_{name} changed" for name, new, old in zip(Daemon._fields, wanted, in_force) if new != old]
-        shares_shm = self.daemon_is_up and capability.needs_shared_shm(self.inventory.driver)
+        is_active = self.units[paths.DAEMON_UNIT]["ActiveState"] == "active"
+        shares_shm = is_active and capability.needs_shared_shm(self.inventory.driver)
         lost_shm = shares_shm and surroundings.has_lost_shm(in_force.pipe_directory)
         ailments = ["its shared /dev/shm was unmounted"] if lost_shm else []
         obstacles = []

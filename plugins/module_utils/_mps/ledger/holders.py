@@ -108,11 +108,17 @@ def loses_gpu_on_reload(access: Access) -> bool:
     return by_hook and not access.privileged and "/dev/nvidiactl" not in access.devices
 
 
-def has_lost_its_mount(container: Container) -> bool:
-    """A mount outlives the deletion of its directory, and never sees the one that takes its place."""
+def has_lost_its_mount(container: Container, shm_device: int | None) -> bool:
+    """Whether it holds a clients' directory that was deleted, or a shared /dev/shm other than this one.
+
+    A mount outlives its source, and never sees the one that takes its place.
+    """
     try:
         with open(f"/proc/{container.pid}/mountinfo", "rb") as file:
-            return f"/{os.path.basename(paths.CLIENTS)}//deleted ".encode() in file.read()
+            if f"/{os.path.basename(paths.CLIENTS)}//deleted ".encode() in file.read():
+                return True
+        shares_shm = shm_device is not None and any(mount.source == paths.SHM for mount in container.access.mounts)
+        return shares_shm and os.stat(f"/proc/{container.pid}/root/dev/shm").st_dev != shm_device
     except OSError:
         return False
 
