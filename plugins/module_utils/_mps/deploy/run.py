@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..adapters.community_docker import CONTAINER, IMAGE_PULL
-from ..errors import MpsError, NeedsModulesError, NeedsPynvmlError
+from ..errors import MpsError, NeedsPynvmlError
 from ..ledger import leases
 from ..locks import NameLocks
 from . import deployed, outcome, recovery
@@ -54,7 +54,7 @@ class Deploy:
             else:
                 with self._system.name_locks() as held:
                     self._apply(*self._plan_under_lock(held))
-        except (NeedsModulesError, NeedsPynvmlError):
+        except NeedsPynvmlError:
             raise
         except (MpsError, OSError) as error:
             self._failure.append(str(error))
