@@ -31,9 +31,10 @@ def test_a_canary_goes_first_and_a_failed_batch_stops_the_rest(start_host, contr
     assert not second.exists("/etc/gpushare-mps")
 
     first.run("rm /run/broken")
-    await_status(first, "OK")
+    await_status(first, "OK", "GUARD")
     run = type_command(ansible, "Rollout", 1, "-e", "mps_batch=100%", variables=settings)
-    assert kinds(run, *hosts) == ["skipped", "unchanged", "changed", "changed"]
+    # The canary failed before its caps were proven.
+    assert kinds(run, *hosts) == ["skipped", "changed", "changed", "changed"]
     assert run.output.count("PLAY [Roll out, batch by batch]") == 1
     assert "WARNING" not in run.output
 
