@@ -12,6 +12,7 @@ minor_changes:
     ``mps-health gpus``, ``mps_health_info``, the fleet's JSON and the metric ``mps_process_memory_used_bytes`` name
     every process on a GPU.
   - One run lists every problem of every GPU entry.
+  - An entry with ``gpus`` may set the ``CUDA_MPS_*`` variables, which do not contradict a whole GPU.
 breaking_changes:
   - >-
     Under a hard cap, CUDA reports the share as the GPU's total memory, and the limit also counts the whole CUDA context.

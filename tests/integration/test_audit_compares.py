@@ -7,7 +7,7 @@ import pytest
 from integration.deploying import ids, run_role
 from integration.health_steps import BRISK, await_rounds
 from testbed import WORKLOAD_IMAGE, Gpu, Process, gpu_uuid
-from testbed.observe import containers, env_of, eventually, status
+from testbed.observe import containers, env_of, events, eventually, status
 from testbed.plays import entry, play
 
 METRICS = "/var/lib/node_exporter"
@@ -191,6 +191,21 @@ def test_a_service_that_is_down_or_unhealthy_is_a_finding_and_does_not_serve(hos
         "ansible.builtin.assert": {"that": ["mps_serving == expected", "hostvars.localhost.mps_serving == expected"]}
     }
     ansible.playbook([health, *play(check)], variables={"expected": expected})
+
+
+def test_neither_a_change_nor_maintenance_is_ever_a_finding(host, ansible):
+    ansible.rollout(**BRISK)
+    check = {"test": ["CMD", "true"], "interval": "6s"}
+    follower = entry("app", 512, restart_policy="always", network_mode="container:db")
+    run_role(ansible, [entry("db", 512, healthcheck=check), follower])
+
+    # The follower is stopped under its own name for as long as its provider takes to be healthy again.
+    run_role(ansible, [entry("db", 512, healthcheck=check, restart=True), follower])
+    ansible.rollout(**BRISK, mps_host_state="maintenance")
+    ansible.rollout(**BRISK)
+
+    await_rounds(host, 2)
+    assert not [event for event in events(host) if "findings" in event["detail"]]
 
 
 @pytest.mark.parametrize("old_toolkit", [False, True])

@@ -24,6 +24,8 @@ from .services import Crashes
 
 # Docker, NVML and the daemon are asked a moment apart, so what is just starting or leaving can look amiss once.
 _SECOND_LOOK = 1.0
+# No change explains a limit that does not hold, and a deploy may wait for a job or a health check for hours.
+_NEVER_EXCUSED = (findings.ESCAPED, findings.OVERRUN)
 
 
 def audit(config: Config, view: View, known: Data) -> Data:
@@ -79,7 +81,11 @@ def audit(config: Config, view: View, known: Data) -> Data:
 def _confirm(config: Config, look: Look, view: View, published: Sequence[Data]) -> tuple[Look, list[Found]]:
     """The findings, and the last look. One that is new, or could lead to a restart, must be seen twice."""
     standing = {(each["container"], each["kind"]) for each in published}
-    first = [f for f in look.judge(view) if f[:2] in standing or not is_being_changed(f.container)]
+
+    def counts(found: Found) -> bool:
+        return found[:2] in standing or found.kind in _NEVER_EXCUSED or not is_being_changed(found.container)
+
+    first = list(filter(counts, look.judge(view)))
     if all(each[:2] in standing and each.kind not in {findings.ESCAPED, findings.SERVER_LOST} for each in first):
         return look, first
     time.sleep(_SECOND_LOOK)
@@ -88,8 +94,7 @@ def _confirm(config: Config, look: Look, view: View, published: Sequence[Data]) 
         raise MpsError(inventory.error)
     look = Look(config, holders.containers() if look.containers else [], inventory, look.crashes)
     seen = {each[:2] for each in first}
-    second = [each for each in look.judge(view) if each[:2] in seen]
-    return look, [f for f in second if f[:2] in standing or not is_being_changed(f.container)]
+    return look, [each for each in look.judge(view) if each[:2] in seen and counts(each)]
 
 
 def _ledger(config: Config, look: Look, waiting: Sequence[accounts.Lease], hard: Sequence[str]) -> list[dict[str, Any]]:

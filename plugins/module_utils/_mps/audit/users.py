@@ -58,4 +58,6 @@ def waiting(containers: Mapping[str, Users], served: int | None) -> dict[str, st
 def _users(uids: Mapping[int, int], clients: Collection[int], drops_to: str | None) -> Users:
     if with_cuda := frozenset(u for pid, u in uids.items() if pid in clients or process_table.has_loaded_cuda(pid)):
         return Users(with_cuda, certain=True)
-    return Users(frozenset([uid for uid in uids.values() if str(uid) == drops_to] or uids.values()))
+    named = frozenset([int(drops_to)] if drops_to and drops_to.isdecimal() else [])
+    # Until a process has that user, the image may be about to drop to it, or may ignore the variable.
+    return Users(named.intersection(uids.values()) or named.union(uids.values()))
