@@ -4,13 +4,15 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import calls, deploy, detection, fleet_report, proof, reporter, rollout, surroundings
+from benchmarks import audit, calls, deploy, detection, fleet_report, proof, reporter, rollout, surroundings
 
 BENCHMARKS = {
     "detection": detection.times,
     "surroundings": surroundings.run,
     "bounces": detection.bounces,
     "callers": detection.callers,
+    "findings": audit.findings,
+    "audit": audit.cost,
     "tick": reporter.tick,
     "quiet": reporter.quiet,
     "calls": calls.run,
@@ -27,6 +29,7 @@ def main():
     parser.add_argument("--minutes", type=float, default=2, help="how long `quiet` watches a healthy host")
     parser.add_argument("--repeats", type=int, default=5, help="the runs behind each median")
     parser.add_argument("--containers", type=int, nargs="+", default=[1, 16, 96], help="the sizes for `deploy`")
+    parser.add_argument("--audited", type=int, nargs="+", default=[16, 200], help="the sizes for `audit`")
     parser.add_argument("--hosts", type=int, nargs="+", default=[1, 16], help="the sizes for `calls` and `rollout`")
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):

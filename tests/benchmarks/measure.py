@@ -6,17 +6,18 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from testbed import Host
+from testbed import Gpu, Host
 from testbed.controller import Controller
 
 GUEST = Path(__file__).parent / "guest"
+TWO_GPUS = (Gpu(), Gpu())
 
 
 @contextmanager
-def fleet(options, name, count=1, **variables):
+def fleet(options, name, count=1, gpus=TWO_GPUS, **variables):
     """Hosts that have been rolled out, and their controller."""
     with ExitStack() as stack:
-        hosts = [stack.enter_context(Host.start(f"bench-{name}-{number}")) for number in range(count)]
+        hosts = [stack.enter_context(Host.start(f"bench-{name}-{number}", gpus=gpus)) for number in range(count)]
         directory = options.directory / f"{name}-{count}"
         directory.mkdir()
         ansible = Controller(hosts, directory)
