@@ -157,7 +157,7 @@ def test_a_driver_upgrade_in_maintenance(start_host, controller_for):
     host.reboot()
     await_status(host, "INITIALIZING", reason="in maintenance")
     host.run("systemctl start nvidia-mps; docker start job", check=False)
-    assert "in maintenance" in deploy(ansible, *entries, succeeds=False).output
+    assert outcomes(deploy(ansible, *entries))[host.name] == ("maintenance", "passed over")
     assert "1 MAINTENANCE" in ansible.playbook("gpushare.mps.health").output
     assert (started_at(host), daemon_pid(host)) == ({}, 0)
 

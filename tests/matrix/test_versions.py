@@ -81,8 +81,8 @@ def test_the_main_job(core, docker, python, driver, use_controller, start_host, 
     before = footprint(host)
     first, second = entry("whisper", 1024, gpu=0), entry("whisper", 2048, gpu=0, env={"TOKEN": "hush"})
 
-    runs = [ansible.rollout(), deploy(ansible, first)]
-    assert [outcomes(run)[host.name][0] for run in runs] == ["changed", "changed"]
+    runs = [ansible.rollout(), ansible.deploy([first], "--check"), deploy(ansible, first)]
+    assert [outcomes(run)[host.name][0] for run in runs] == ["changed"] * 3
     assert f"\npython={host.vars['ansible_python_interpreter']}" in host.read("/usr/local/bin/mps-health")
 
     made = ids(host)
