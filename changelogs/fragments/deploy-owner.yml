@@ -22,6 +22,9 @@ breaking_changes:
   - >-
     mps_workloads - an entry without ``mps`` or ``gpus`` may no longer newly name a GPU that MPS containers share. Give it
     ``mps`` or ``gpus``, or name another GPU.
+  - >-
+    mps_workloads - a list may no longer stop or remove a container while another of its entries runs in that one's
+    namespace. Give both the same state.
 security_fixes:
   - >-
     mps_workloads, mps_container_plan - the values of a container's variables no longer reach the host's journal or an

@@ -126,3 +126,26 @@ def test_an_image_that_is_pinned_by_tag_and_digest_needs_no_registry(host, ansib
     run_role(ansible, [entry("app", 512, image=f"{REMOTE}@{digest}")])
 
     assert env_of(containers(host)["app"])["V"] == "1"
+
+
+def test_an_update_in_place_keeps_its_container_although_a_job_before_it_moves_the_tag(host, ansible):
+    new_image(host, "moving:1", 1)
+    new_image(host, "moving:2", 2)
+    host.run("docker network create --internal first && docker network create --internal second")
+    app = entry("app", image="moving:1", networks=[{"name": "first"}])
+    run_role(ansible, [app])
+    before = ids(host)["app"]
+    wait = "touch /out/waiting; until test -e /out/go; do sleep 0.1; done; mkdir /out/made"
+    job = entry("job", command=["sh", "-c", wait], detach=False, volumes=["/srv/out:/out"])
+    later = entry("later", mounts=[{"type": "bind", "source": "/srv/out/made", "target": "/made"}])
+    tuned = {**app, "restart_policy": "always", "networks": [{"name": "first"}, {"name": "second"}]}
+
+    with ansible.start(play(ROLE), variables=settings([job, later, tuned])) as process:
+        eventually(lambda: host.exists("/srv/out/waiting"), "the job")
+        host.run("docker tag moving:2 moving:1 && touch /srv/out/go")
+        output = process.communicate()[0]
+
+    assert process.returncode == 0, output
+    after = containers(host)["app"]
+    assert (after["Id"], after["HostConfig"]["RestartPolicy"]["Name"]) == (before, "always")
+    assert set(after["NetworkSettings"]["Networks"]) == {"first", "second"}

@@ -26,6 +26,8 @@ def call(method):
         self.clock.now += 0.01
         self.advance()
         failure = self.failure(method.__name__) if actor else None
+        if failure == "before" and method.__name__ == "remove":
+            self.mark_dead(arguments[0])
         if failure != "before":
             result = method(self, *arguments, **options)
             self.on_change()
@@ -78,6 +80,11 @@ class Engine:
                     self._start(c)
                 except MpsError as error:
                     self._set(c.id, error=str(error))
+
+    def mark_dead(self, key):
+        """As Docker does before it removes a container's files, which can fail."""
+        if key in self.all and not self.all[key].running:
+            self._set(key, status="dead")
 
     def _set(self, key, **fields):
         changed = self.all[key]._replace(**fields)
@@ -172,7 +179,9 @@ class Engine:
 
     @call
     def set_restart_policy(self, key, policy):
-        self._set(self._get(key).id, restart_policy=policy)
+        if self._get(key).status == "dead":
+            raise MpsError("Docker answered: the container is marked for removal and cannot be updated")
+        self._set(key, restart_policy=policy)
 
     @call
     def rename(self, key, name):
@@ -198,6 +207,7 @@ class Engine:
         differs = found and any(
             options.get(key) is not None and options[key] != self.options[found.id].get(key) for key in COMPARED
         )
+        differs = differs and (options.get("comparisons") or {}).get("*") != "ignore"
         remake = not found or differs or options.get("recreate") or (providers and providers != found.providers)
         policy = RestartPolicy(options.get("restart_policy") or (found.restart_policy.name if found else "no"))
         updates = {"restart_policy": policy.name} if not remake and policy != found.restart_policy else {}

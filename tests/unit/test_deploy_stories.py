@@ -177,6 +177,86 @@ def test_a_follower_ends_in_its_providers_namespace(host, command, listed):
         assert host.named(follower).started_at > host.named(provider).started_at
 
 
+@pytest.mark.parametrize("front", [{"name": "front"}, {"name": "front", "state": "present"}, plain("front")])
+def test_a_follower_whose_entry_does_not_describe_it_follows_as_a_copy(host, front):
+    host.deploy([plain("model"), plain("front", network_mode="container:model", env={"KEEP": "yes"})])
+
+    host.deploy([plain("model", "serve 2"), front])
+
+    after = host.named("front")
+    assert (after.running, after.access.env, after.providers) == (True, {"KEEP": "yes"}, (host.named("model").id,))
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [mps("model", 4, state="stopped"), plain("front", network_mode="container:model")],
+        [{"name": "model", "state": "absent"}],
+        [plain("front", network_mode="container:model")],
+        [],
+    ],
+)
+def test_a_provider_is_not_taken_from_a_follower_that_is_to_run(host, entries):
+    host.deploy([mps("model", 4), plain("front", network_mode="container:model")])
+
+    result = host.deploy(entries, prune=True)
+
+    assert ("namespace" in result["msg"], host.running()) == (True, {"model", "front"})
+
+
+@pytest.mark.parametrize(("command", "provider"), [("serve", "second"), ("crash", "first")])
+def test_a_provider_stays_until_its_follower_has_passed_elsewhere(host, command, provider):
+    host.deploy([mps("first", 4), plain("front", network_mode="container:first")])
+
+    host.deploy([mps("second", 4), plain("front", command, network_mode="container:second")], prune=True)
+
+    assert set(host.ids()) == host.running() == {provider, "front"}
+    assert host.named("front").providers == (host.named(provider).id,)
+
+
+def test_a_closed_gate_holds_the_provider_of_an_mps_container_and_lets_the_rest_through(host):
+    front = mps("front", 4, network_mode="container:pod")
+    host.deploy([plain("pod"), front])
+    host.closed = "the daemon is down"
+
+    result = host.deploy([plain("pod", "serve 2"), front, plain("other")])
+
+    assert outcomes(result) == {"pod": "refused", "front": "refused", "other": "created"}
+
+
+def test_a_job_that_a_killed_deploy_left_running_is_awaited_and_judged(host):
+    entries = [plain("job", "crash", detach=False), plain("app", depends_on=["job"])]
+    host.deploy(entries)
+    host.docker.start(host.ids()["job"])
+
+    result = host.deploy(entries)
+
+    assert ("job ended with status 3" in result["msg"], set(host.ids())) == (True, {"job"})
+
+
+def test_a_replacement_that_docker_cannot_remove_does_not_keep_the_old_one_down(host):
+    host.deploy([plain("db", restart_policy="always")])
+    before = host.ids()["db"]
+
+    def remove(key, **_options):
+        host.docker.mark_dead(key)
+        raise MpsError("Docker answered: the device is busy")
+
+    host.docker.remove = remove
+    result = host.deploy([plain("db", "sick", restart_policy="always")])
+
+    assert (outcomes(result), host.ids()["db"], host.running()) == ({"db": "put back"}, before, {"db"})
+
+
+def test_a_dependency_gets_no_longer_than_its_healthy_wait_timeout(host):
+    db = plain("db", healthcheck="yes", state="healthy", healthy_wait_timeout=1)
+    assert "db did not become healthy within" in host.deploy([db, plain("app", depends_on=["db"])])["msg"]
+
+
+def test_a_mistyped_pull_is_refused(host):
+    assert "app: pull must be one of never, missing, always" in host.deploy([plain("app", pull="allways")])["msg"]
+
+
 def test_a_repair_takes_the_followers_along(host):
     host.deploy([mps("model", 4), plain("front", network_mode="container:model")])
 

@@ -16,9 +16,6 @@ from .entry import Entry, always_pulls, read_env_file
 from .step import Action, Modules, Step
 from .system import System
 
-# The words of docker_container for what it does to a container that stays.
-_UPDATES = {"added_to_network", "removed_from_network", "updated"}
-_NOT_SETTINGS = {"running", "restarted", "paused"}
 _HOW_TO_STOP = ("name", "state", "stop_timeout", "force_kill", "forcekill", "kill_signal")
 
 
@@ -93,6 +90,10 @@ class Comparison:
         return bool(noted and noted != step.spec) or bool(image and image.id != step.old.image_id)
 
     def is_as_left(self, step: Step) -> bool:
+        """Whether the container needs no step. A note of release 0.1.0 needs one, to say whose container it is."""
+        return self._matches_note(step) and "id" in self._notes[step.name]
+
+    def _matches_note(self, step: Step) -> bool:
         """Whether docker_container would change nothing, and the container has passed."""
         old = step.old
         if old is None or step.action is not Action.JUDGE or self.lacks_image(step):
@@ -112,6 +113,8 @@ class Comparison:
 
     def predict(self, step: Step, modules: Modules) -> Step:
         """Has docker_container check the options and say what it would do. Nothing is changed."""
+        if self._matches_note(step):
+            return step
         recreate = {"recreate": True} if step.action is Action.REPLACE else {}
         pull = {} if step.action is Action.REMOTE else {"pull": "missing"}
         try:
@@ -129,7 +132,7 @@ class Comparison:
                 )
             return step._replace(action=Action.REPLACE)
         # A limit that can be updated in place shows in the diff alone.
-        updates = bool(answer.actions & _UPDATES or set(answer.after) - _NOT_SETTINGS)
+        updates = bool(step.in_place)
         return step._replace(action=self._action(step, updates=updates), updates=updates)
 
     def _action(self, step: Step, *, updates: bool) -> Action:

@@ -12,6 +12,7 @@ from ..errors import MpsError
 from .entry import RUNNING_STATES, Entry
 
 _NAMESPACES = ("network_mode", "pid_mode", "ipc_mode")
+_DOWN = ("stopped", "absent")
 _NAMES_SHOWN = 20
 
 
@@ -35,6 +36,12 @@ def resolve(entries: Sequence[Entry]) -> dict[str, list[str]]:
     states = {entry.name: entry.state for entry in entries}
     wanted = [entry for entry in entries if entry.state != "absent"]
     problems = [problem for e in wanted for name in e.depends_on if (problem := _problem(e, name, states))]
+    problems += [
+        f"{entry.name} shares a namespace of {name}, whose state is {states[name]}. Give both that state."
+        for entry in wanted
+        for name in providers(entry.options)
+        if entry.state in RUNNING_STATES and states.get(name) in _DOWN
+    ]
     if problems:
         raise MpsError(" ".join(problems))
     needs: dict[str, list[str]] = {name: [] for name in states}
@@ -66,6 +73,6 @@ def _problem(entry: Entry, name: str, states: Mapping[str, str]) -> str | None:
     if name not in states:
         known = ", ".join(list(states)[:_NAMES_SHOWN]) + (" and more" if len(states) > _NAMES_SHOWN else "")
         return f"{entry.name}: depends_on names {name[:60]}, which is not in the list. The list has {known}."
-    if entry.state in RUNNING_STATES and states[name] in {"stopped", "absent"}:
+    if entry.state in RUNNING_STATES and states[name] in _DOWN:
         return f"{entry.name}: depends_on names {name}, whose state is {states[name]}. Stop both, or take it out."
     return None

@@ -17,6 +17,7 @@ PRIORITIES = {"normal": 0, "low": 1}
 RUNNING_STATES = ("started", "healthy")
 
 _STATES = ("absent", "present", "stopped", *RUNNING_STATES)
+_PULLS = ("never", "missing", "always", "true", "false", "yes", "no")
 _MPS_KEYS = ("memory", "max_compute_percent", "priority", "processes", "gpu")
 _NEVER_EMPTY = ("max_compute_percent", "processes")
 _LOCAL_ENGINE = ("unix:///var/run/docker.sock", "unix://var/run/docker.sock", "unix:///run/docker.sock")
@@ -114,6 +115,9 @@ def _parse(name: str, item: Mapping[str, Any], defaults: Mapping[str, Any], prob
         # Docker ignores a tag beside a digest. docker_container does not, so it never finds the image on the host.
         options["image"] = re.sub(r":[\w.-]+(?=@sha256:)", "", options["image"])
     state = problems.read("started", values.choice, options.get("state") or "started", "state", _STATES)
+    if options.get("pull") is not None:
+        # The deploy pulls by itself, so docker_container never sees this option.
+        problems.read("", values.choice, options["pull"], "pull", _PULLS)
     if len(ours) > 1:
         problems.append("give mps to share a GPU or gpus to have whole ones, not both.")
     if run_together := list(_run_together(item, options)):

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from ..adapters.docker import NotFoundError
+from ..adapters.docker_types import RestartPolicy
 from ..errors import MpsError
 from ..ledger.holders import Container
 from . import redaction
@@ -60,6 +61,14 @@ def restart(system: System, container: Container, how: Stopping = BY_DEFAULT) ->
     warnings = stop(system, container, how) if container.running else []
     start(system, container)
     return warnings
+
+
+def set_aside(system: System, container: Container, name: str) -> None:
+    """Takes a stopped container's name, and its restart policy, with which a boot would start it beside another."""
+    # Docker neither starts nor updates a container that it has tried to remove.
+    if container.restart_policy != RestartPolicy() and container.status not in {"dead", "removing"}:
+        system.docker.set_restart_policy(container.id, RestartPolicy())
+    system.docker.rename(container.id, name)
 
 
 def _drain(system: System, container: Container) -> list[str]:

@@ -26,23 +26,21 @@ def is_stranded(container: Container, listed: Sequence[Container]) -> bool:
     )
 
 
-def is_meant_to_run(container: Container) -> bool:
-    """It runs, or Docker gave up restarting it, as it does while its provider is down."""
-    return container.running or bool(container.error and container.restart_policy.name != "no")
-
-
-def followers(ids: Collection[str], listed: Sequence[Container], suspended: Collection[str] = ()) -> list[Container]:
-    """Those that must follow these containers, however far removed, each after its providers.
+def must_follow(container: Container, suspended: Collection[str] = ()) -> bool:
+    """It runs, we owe it a start, or Docker gave up restarting it, as it does while its provider is down.
 
     A one-off that Docker removes when it stops, such as someone's debugging shell, is left alone.
     """
+    gave_up = bool(container.error and container.restart_policy.name != "no")
+    is_one_off = container.auto_remove and not container.share
+    return (container.running or gave_up or container.id in suspended) and not is_one_off
+
+
+def followers(ids: Collection[str], listed: Sequence[Container]) -> list[Container]:
+    """Those that must follow these containers, however far removed, each after its providers."""
     moving = set(ids)
     found: list[Container] = []
-    candidates = [
-        c
-        for c in listed
-        if c.providers and (is_meant_to_run(c) or c.id in suspended) and (c.share or not c.auto_remove)
-    ]
+    candidates = [container for container in listed if container.providers and must_follow(container)]
     while more := [c for c in candidates if c.id not in moving and moving & {p.id for p in providers(c, listed)}]:
         moving.update(container.id for container in more)
         found += more

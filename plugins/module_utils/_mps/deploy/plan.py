@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..errors import MpsError
 from ..ledger.accounts import Holding
 from ..ledger.holders import Container, base_name
-from . import booking, dependencies, limits, namespaces, ordering, suspended
+from . import booking, dependencies, followers, limits, namespaces, ordering, suspended
 from .booking import Booked, Leasing, Ledger
 from .compare import Comparison, keeps_share
 from .entry import RUNNING_STATES, Entry
@@ -54,7 +54,7 @@ class Plan:
             ledger = Ledger.read(system) if local else Ledger([], [])
             self._listed = ledger.containers
             self._comparison = Comparison(system, self._listed, request.group)
-            self._refuse_dependents()
+            self._widen_refusal()
             self._entries = [*self._pruned(), *self._entries]
             self._booked = self._book(ledger, Leasing(owner, check_mode=request.check_mode))
         drafts = list(filter(None, map(self._draft, self._entries)))
@@ -80,7 +80,7 @@ class Plan:
             if self._request.check_mode or not (all_new or step.action is Action.REMOTE):
                 self.steps[name] = self._comparison.predict(step, modules)
         self._refuse_trespass()
-        follows = self._add_followers()
+        follows = followers.add(self.steps, self._drafts, self._listed, suspended.ids(self._system.root))
         for name, step in self.steps.items():
             running = (e.name for e in self._entries if e.state in RUNNING_STATES and not e.is_remote)
             awaited = set(self._needs.get(name, ())).intersection(running) if step.starts else ()
@@ -103,12 +103,20 @@ class Plan:
         reason = self._system.why_impaired() if self._request.require_healthy else None
         return reason, shared if reason else []
 
-    def _refuse_dependents(self) -> None:
-        """What waits for a refused entry that is not running could not start."""
-        down = set(self.refused) - {container.name for container in self._listed if container.running}
-        if down:
-            waiting = (e.name for e in self._entries if down & dependencies.reach([e.name], self._needs))
-            self.refused = list(dict.fromkeys([*self.refused, *waiting]))
+    def _widen_refusal(self) -> None:
+        """Behind a closed gate, these stay too: what would start an MPS container, and what waits for one."""
+        if not self.reason:
+            return
+        by_name = {container.name: container for container in self._listed}
+        refused = dict.fromkeys(self.refused)
+        for entry in self._entries:
+            if (old := by_name.get(entry.name)) and entry.state in RUNNING_STATES:
+                starts = [*namespaces.followers([old.id], self._listed), *([old] if keeps_share(entry, old) else [])]
+                if any(container.is_mps for container in starts):
+                    refused[entry.name] = None
+        down = {name for name in refused if name not in by_name or not by_name[name].running}
+        refused.update({e.name: None for e in self._entries if down & dependencies.reach([e.name], self._needs)})
+        self.refused = list(refused)
 
     def _pruned(self) -> list[Entry]:
         kept = {entry.name for entry in self._entries}
@@ -156,31 +164,6 @@ class Plan:
         ]
         if problems:
             raise MpsError(" ".join(problems))
-
-    def _add_followers(self) -> dict[str, list[str]]:
-        """Gives each follower of a container that starts anew its step. Returns whom each one follows."""
-        follows: dict[str, list[str]] = {}
-        changing = [step.old.id for step in self.steps.values() if step.old]
-        strangers = namespaces.followers(changing, self._listed, suspended.ids(self._system.root))
-        for old in namespaces.in_start_order([c for c in self._listed if c.providers]):
-            step = self.steps.get(old.name) or self._drafts.get(old.name)
-            moving = [
-                self.steps[provider.name]
-                for provider in namespaces.providers(old, self._listed)
-                if provider.name in self.steps
-                and (self.steps[provider.name].starts or self.steps[provider.name].creates)
-            ]
-            if not moving or (step.action is Action.REMOVE if step else old not in strangers):
-                continue
-            follows[old.name] = [provider.name for provider in moving]
-            unlisted = {"name": old.name, "state": "started" if all(p.starts for p in moving) else "present"}
-            step = step or Step(old.name, Action.JUDGE, unlisted, old, old.share)
-            if any(provider.creates for provider in moving):
-                # Docker ties a container to its provider's id, so only a new one can follow.
-                self.steps[old.name] = step._replace(action=Action.REPLACE, updates=False)
-            elif step.should_run and step.action in {Action.JUDGE, Action.UPDATE}:
-                self.steps[old.name] = step._replace(action=Action.RESTART)
-        return follows
 
     def _order(self, follows: Mapping[str, list[str]]) -> list[list[str]]:
         booked = self._booked

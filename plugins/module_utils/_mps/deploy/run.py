@@ -207,4 +207,8 @@ def _batched(groups: Sequence[Sequence[Step]]) -> Iterator[list[Step]]:
             batch = []
         else:
             batch += group
+        if batch and batch[-1].is_job:
+            # It may make what a later container mounts.
+            yield batch
+            batch = []
     yield from filter(None, [batch])

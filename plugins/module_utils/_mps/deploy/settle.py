@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from ..adapters.docker_types import RestartPolicy
 from ..errors import MpsError
 from ..ledger.holders import NEXT, PARKED
 from . import lifecycle, namespaces, suspended
@@ -65,8 +64,7 @@ def _remove_new(system: System, member: Member, *, stands_alone: bool) -> None:
         if (left := system.inspect(new.id)) and left.running:
             raise
         if left and left.name != member.name + NEXT:
-            system.docker.set_restart_policy(left.id, RestartPolicy())
-            system.docker.rename(left.id, member.name + NEXT)
+            lifecycle.set_aside(system, left, member.name + NEXT)
 
 
 def _put_back(system: System, member: Member) -> str:
@@ -81,7 +79,7 @@ def _put_back(system: System, member: Member) -> str:
         if system.named(member.name):
             raise MpsError(f"someone else's container has taken its name; remove that, or {old.name}")
         system.docker.rename(old.id, member.name)
-    if old.restart_policy != member.restart_policy:
+    if old.restart_policy != member.restart_policy and old.status != "dead":
         system.docker.set_restart_policy(old.id, member.restart_policy)
     # One that still runs from before may have lost its MPS clients, or be about to stop.
     is_sound = old.running and old.started_at != member.started_at

@@ -17,6 +17,7 @@ from .entry import RUNNING_STATES
 from .lifecycle import Stopping
 
 _HEALTHY_WAIT_TIMEOUT = 300
+_NOT_SETTINGS = {"running", "restarted", "paused"}
 
 
 class Action(Enum):
@@ -45,9 +46,9 @@ class Modules(Protocol):
 class Step(NamedTuple):
     """`options` are docker_container's, with the share's settings. `old` is the container that has the name now.
 
-    `spec` is a digest of the entry, and is empty where that does not describe the whole container. A new
-    container is then a copy of the old one. `awaits` names those that must be up before it starts. A new
-    container also gets the `additions`.
+    `spec` is a digest of the entry, and is empty where that does not describe the whole container. With `copies`,
+    the new container is a copy of the old one, and otherwise it also gets the `additions`. `awaits` names those that
+    must be up before it starts.
     """
 
     name: str
@@ -57,6 +58,7 @@ class Step(NamedTuple):
     share: Share | None = None
     spec: str = ""
     variables: Mapping[str, str] = {}
+    copies: bool = False
     updates: bool = False
     awaits: tuple[str, ...] = ()
     prediction: Answer = Answer()
@@ -112,6 +114,19 @@ class Step(NamedTuple):
     @property
     def secrets(self) -> list[tuple[str, str]]:
         return [*self.variables.items(), *(self.old.access.env.items() if self.old else ())]
+
+    @property
+    def in_place(self) -> list[str]:
+        """The options that docker_container found to differ, where it would not replace the container."""
+        return [key for key in self.prediction.after if key not in _NOT_SETTINGS]
+
+    def update(self, modules: Modules) -> Answer:
+        """Changes those options. It compares no other, or a tag that has moved since would destroy the container."""
+        given = self.options.get("comparisons") or {}
+        comparisons = {"*": "ignore", **{key: "strict" for key in self.in_place if not key.startswith("network.")}}
+        if any(key.startswith("network.") for key in self.in_place):
+            comparisons["networks"] = given.get("networks") or given.get("*") or "allow_more_present"
+        return self.call(modules, state="present", image=None, recreate=False, comparisons=comparisons)
 
     def flag(self, option: str, *, default: bool) -> bool:
         value = self.options.get(option)

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from ..adapters.docker_types import RestartPolicy
 from ..errors import MpsError
 from ..ledger.holders import NEXT, PARKED, Container
 from . import dependencies, lifecycle, limits, namespaces, settle, watch
@@ -33,6 +32,7 @@ class Transaction:
         self._record = Record([_member(step) for step in steps])
         self._saved: Record | None = None
         self._reached: set[str] = set()
+        self._started: set[str] = set()
         self._failed: set[str] = set()
         self._watches: list[Watch] = []
         # Each container as it was right after its step, before anyone else could change it.
@@ -89,7 +89,7 @@ class Transaction:
         watch.until_well(self._system, self._watches)
 
     def _create(self, step: Step) -> None:
-        if step.spec or step.old is None:
+        if step.old is None or not step.copies:
             image = step.options.get("image") or (step.old and step.old.image_id)
             answer = step._replace(options=limits.merge(step.options, step.additions)).call(
                 self._modules, name=step.name + NEXT, image=image, state="present", pull="never", recreate=True
@@ -120,10 +120,7 @@ class Transaction:
         if vanishes:
             docker.remove(old.id)
         elif step.parks:
-            if old.restart_policy != RestartPolicy():
-                # Or a boot would start it beside its replacement.
-                docker.set_restart_policy(old.id, RestartPolicy())
-            docker.rename(old.id, step.name + PARKED)
+            lifecycle.set_aside(self._system, old, step.name + PARKED)
 
     def _bring_up(self, step: Step) -> None:
         if step.creates:
@@ -131,8 +128,8 @@ class Transaction:
                 self._create(step)
             self._save(self._record)
             self._system.docker.rename(str(self._member(step.name).new), step.name)
-        elif step.updates:
-            self.warnings += step.call(self._modules, state="present", recreate=False, pull="never").warnings
+        if step.updates:
+            self.warnings += step.update(self._modules).warnings
         container = self._system.inspect(self._member(step.name).new or self._member(step.name).old)
         if container is None and step.should_run:
             raise MpsError("someone else has removed its container. Deploy again")
@@ -140,6 +137,7 @@ class Transaction:
             return
         if step.starts:
             self.warnings += lifecycle.restart(self._system, container, step.stopping)
+            self._started.add(step.name)
         if step.should_run:
             container = self._begin_watch(step, container)
         self.left[step.name] = container
@@ -152,7 +150,7 @@ class Transaction:
             container = self._system.inspect(container.id) or container
         # Docker counts restarts from each start by hand.
         since = container._replace(restart_count=0) if step.starts else container
-        if step.is_job and step.starts:
+        if step.is_job and (step.starts or container.running):
             try:
                 watch.until_well(self._system, [Watch(since, is_job=True)])
             finally:
@@ -166,8 +164,9 @@ class Transaction:
     def _await(self, names: Sequence[str]) -> None:
         """Until these are up, and healthy if they have a check."""
         needed = filter(None, map(self._system.named, names))
+        patience = {each.container.name: each.patience for each in self._watches}
         try:
-            watch.until_well(self._system, [Watch(container) for container in needed])
+            watch.until_well(self._system, [Watch(each, patience=patience.get(each.name)) for each in needed])
         except watch.FailedError as error:
             self._failed.update(error.faults)
             raise MpsError(f"it depends on {', '.join(error.faults)}, and {error}") from None
@@ -205,6 +204,9 @@ class Transaction:
                 return Action.STOP.value
             if now and member.parks and member.touched and now.id != member.new:
                 return PUT_BACK if now.running == member.was_running else Action.STOP.value
+            if now is None and step.old is None and step.name in self._started:
+                # It ran, and is gone again.
+                return Action.CREATE.value
             return observed(step.old, now)
         return UNKNOWN
 
@@ -233,11 +235,11 @@ class Transaction:
 
 
 def _member(step: Step) -> Member:
-    keep_volumes = step.flag("keep_volumes", default=True)
-    return Member.of(step.name, step.old)._replace(parks=step.parks, stopping=step.stopping, keep_volumes=keep_volumes)
+    member = Member.of(step.name, step.old)._replace(keep_volumes=step.flag("keep_volumes", default=True))
+    # A new container's options are unchecked until it is made, and then it has its own way to stop.
+    return member._replace(parks=step.parks, stopping=step.stopping) if step.old else member
 
 
 def _comes_late(step: Step, names: set[str]) -> bool:
     """Whether it can be made only once another container of its group has been."""
-    is_copy = not step.spec
-    return is_copy or not names.isdisjoint(dependencies.references(step.options))
+    return step.copies or not names.isdisjoint(dependencies.references(step.options))
