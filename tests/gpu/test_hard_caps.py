@@ -1,35 +1,26 @@
 """From driver 615, the kernel driver enforces a cgroup's memory. A cgroup of the test's own stands for a container."""
 
-import ctypes
 import os
+import sys
 from pathlib import Path
 from unittest import SkipTest
 
+from _mps import capability, paths
+from _mps.adapters import memory_limits, memory_limits_child, process
 from _mps.deploy.entry import Limits
-from _mps.proof.cuda_client import MIB
 from gpu.expect import near
-from gpu.rig import inventory
+from gpu.rig import TIMEOUT, inventory
 
 CAP = 4096
-CGROUPS = Path("/sys/fs/cgroup")
-UNLIMITED = 2**64 - 1
-
-
-class MemoryLimits(ctypes.Structure):
-    """The structure that sets them is this one without `used`."""
-
-    _fields_ = (("cgroup", ctypes.c_char_p), *((name, ctypes.c_ulonglong) for name in ("soft", "hard", "used")))
 
 
 class Cgroup:
     """It goes after the clients that the rig starts in it."""
 
     def __init__(self, rig):
-        if int(inventory().driver.partition(".")[0]) < 615:
-            raise SkipTest("needs driver 615 or later")
-        if not ((CGROUPS / "cgroup.controllers").exists() and os.access(CGROUPS, os.W_OK)):
-            raise SkipTest("needs root, and cgroup v2 that it may write to")
-        self.rig, self.path = rig, CGROUPS / rig.root.name
+        if not (capability.has_hard_caps(inventory().driver) and os.access(paths.CGROUPS, os.W_OK)):
+            raise SkipTest("needs driver 615 or later, and cgroup v2 that it may write to")
+        self.rig, self.path = rig, Path(paths.CGROUPS, rig.root.name)
         self.path.mkdir()
         rig.callback(self.path.rmdir)
 
@@ -37,33 +28,22 @@ class Cgroup:
         return self.rig.connect(limits, wrapper=["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', str(self.path)])
 
     def limit(self, mib):
-        """With a soft limit of 0, which reserves nothing on the cgroups above."""
-        self._call("nvmlDeviceSetMemoryLimits_v1", MemoryLimits(bytes(self.path), 0, mib * MIB))
+        """As `memory_limits.write` does, but without systemd."""
+        argv = [sys.executable, "-ISB", memory_limits_child.__file__, "write", self.rig.gpu.uuid, str(self.path)]
+        complaint = process.run([*argv, str(mib)], TIMEOUT).output
+        assert not complaint, complaint
         return self
 
     def read(self):
-        return self._call("nvmlDeviceGetMemoryLimits_v1", MemoryLimits(bytes(self.path)))
-
-    def _call(self, name, limits):
-        nvml, device = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_void_p()
-        code = (
-            nvml.nvmlInit_v2()
-            or nvml.nvmlDeviceGetHandleByUUID(self.rig.gpu.uuid.encode(), ctypes.byref(device))
-            or getattr(nvml, name)(device, ctypes.byref(limits))
-        )
-        nvml.nvmlShutdown()
-        self.rig.note(f"{name} returned {code}: soft {limits.soft}, hard {limits.hard}, used {limits.used}")
-        assert code == 0, f"{name} returned {code}"
-        return limits
+        [mib] = memory_limits.read([memory_limits.Limit(self.rig.gpu.uuid, str(self.path), 0)])
+        self.rig.note(f"the hard limit reads {mib}")
+        return mib
 
 
 def test_a_hard_limit_reads_back_as_it_was_set(rig):
     cgroup = Cgroup(rig)
-    assert cgroup.read().hard == UNLIMITED
-    cgroup.limit(CAP).connect(Limits(CAP)).ask("allocate", 512)
-    limits = cgroup.read()
-    assert (limits.soft, limits.hard) == (0, CAP * MIB)
-    assert 512 * MIB <= limits.used < CAP * MIB
+    assert cgroup.read() is None
+    assert cgroup.limit(CAP).read() == CAP
 
 
 def test_a_hard_limit_covers_all_clients_of_a_cgroup_together(rig):

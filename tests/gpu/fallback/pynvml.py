@@ -1,4 +1,4 @@
-"""The calls of NVML that the collection makes, for a machine without nvidia-ml-py. It calls the real driver."""
+"""The calls by which the collection reads NVML, for a machine without nvidia-ml-py. It calls the real driver."""
 
 # ruff: noqa: N802, N816 (the names are NVIDIA's)
 
@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 NVML_ERROR_NOT_SUPPORTED = 3
 NVML_ERROR_NO_PERMISSION = 4
+NVML_ERROR_DRIVER_NOT_LOADED = 9
 NVML_ERROR_FUNCTION_NOT_FOUND = 13
 NVML_GPU_VIRTUALIZATION_MODE_VGPU = 2
 NVML_DEVICE_MIG_ENABLE = 1
@@ -101,6 +102,7 @@ nvmlDeviceGetName = _text("nvmlDeviceGetName")
 nvmlDeviceGetCount = _number("nvmlDeviceGetCount_v2")
 nvmlDeviceGetMinorNumber = _number("nvmlDeviceGetMinorNumber")
 nvmlDeviceGetComputeMode = _number("nvmlDeviceGetComputeMode")
+nvmlDeviceGetPersistenceMode = _number("nvmlDeviceGetPersistenceMode")
 nvmlDeviceGetVirtualizationMode = _number("nvmlDeviceGetVirtualizationMode")
 nvmlDeviceGetMigMode = _pair("nvmlDeviceGetMigMode")
 nvmlDeviceGetCudaComputeCapability = _pair("nvmlDeviceGetCudaComputeCapability")
