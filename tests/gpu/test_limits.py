@@ -15,6 +15,7 @@ from gpu.rig import inventory
 CAP = 2048
 # The driver hands out memory in pages of 2 MiB.
 ROUNDING = 4
+ROOM_FOR_A_CONTEXT = 768
 
 
 def test_the_cap_grants_what_is_under_it_and_refuses_what_is_above(rig):
@@ -88,6 +89,8 @@ def fill_as_the_ledger_allows(rig, count, percent):
     # As at a first deploy, when no server runs yet.
     [account] = accounts.accounts([rig.look()], [], holders.usage(found))
     share = Limits(account.room_mib(count) // count, max_compute_percent=percent)
+    if share.memory_mib < ROOM_FOR_A_CONTEXT:
+        raise SkipTest(f"needs a GPU on which each of {count} clients can have {ROOM_FOR_A_CONTEXT} MiB")
     with closing(rig.connect(share)) as alone:
         promised = alone.ask("fill")
 

@@ -82,7 +82,7 @@ def test_a_restart_waits_for_an_idle_host_or_permission(start_host, controller_f
     attach(host, "whisper")
     pid = daemon_pid(host)
     host.install_driver("555")
-    assert "the driver was upgraded" in host.run("mps-health status").stdout
+    assert "the driver was upgraded" in host.run("mps-health status", check=False).stdout
     assert "the driver was upgraded" in outcomes(ansible.rollout(**narrowed))[host.name][1]
     assert daemon_pid(host) == pid
 

@@ -7,10 +7,7 @@ import pytest
 
 from gpu.runner import claims
 from integration.doc_examples import ROOT, blocks
-from testbed import SIMULATED_DRIVER
-
-# The ledger and the audit do not yet allow for memory that NVML charges and the cap does not count.
-OPEN_FAULTS = ("booked_to_its_last", "at_its_cap_is_no_finding")
+from testbed import SIMULATED_DRIVER, Gpu
 
 
 @pytest.fixture
@@ -29,10 +26,11 @@ def run_suite(start_host):
 
 
 def test_every_claim_and_the_benchmark_pass_and_are_called_simulated(run_suite):
-    _finished, report = run_suite("--seconds 0.5", driver=SIMULATED_DRIVER, cgroup_v2=True)
-    assert [claim["name"] for claim in report["claims"]] == list(claims())
-    others = {c["name"]: c.get("traceback", c.get("reason")) for c in report["claims"] if c["result"] != "passed"}
-    assert not {name: why for name, why in others.items() if not any(part in name for part in OPEN_FAULTS)}
+    # Large enough for the most clients that the driver allows.
+    gpus = [Gpu("NVIDIA H100", total_mib=81559)] * 2
+    finished, report = run_suite("--seconds 0.5", driver=SIMULATED_DRIVER, cgroup_v2=True, gpus=gpus)
+    results = {claim["name"]: claim.get("reason", claim["result"]) for claim in report["claims"]}
+    assert (finished.returncode, results) == (0, dict.fromkeys(claims(), "passed")), finished.stdout
     assert (report["benchmark"]["result"], len(report["benchmark"]["rows"])) == ("passed", 8)
     assert report["hardware"]["simulated"]
     assert any("NAMESPACE" in line for line in report["claims"][0]["daemon_answers"])

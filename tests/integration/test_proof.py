@@ -2,7 +2,7 @@
 
 import json
 
-from testbed import gpu_uuid
+from testbed import SIMULATED_DRIVER, gpu_uuid
 from testbed.observe import await_status, containers, env_of, events, eventually, status
 from testbed.plays import entry
 
@@ -47,9 +47,19 @@ def test_a_host_that_ignores_the_cap_is_impaired_until_a_rollout_after_the_repai
     assert (status(host)["overallStatus"], proofs(host)) == ("OK", ["PROVEN"] * 2)
 
 
-def test_the_proof_can_be_turned_off_and_the_table_says_so(host, ansible):
+def test_a_hard_limit_does_not_hide_a_client_that_goes_around_mps(start_host, controller_for):
+    host = start_host(driver=SIMULATED_DRIVER, cgroup_v2=True)
+    ansible = controller_for(host)
     host.set_cuda_fault("bypasses_mps")
     assert 'the step "become an MPS client"' in ansible.rollout(succeeds=False).output
+    host.set_cuda_fault(None)
+    ansible.rollout()
+    assert proofs(host) == ["PROVEN"] * 2
+
+
+def test_the_proof_can_be_turned_off_and_the_table_says_so(host, ansible):
+    host.set_cuda_fault("bypasses_mps")
+    assert "mps_host_prove_caps: false" in ansible.rollout(succeeds=False).output
     ansible.rollout(mps_host_prove_caps=False)
     assert "not proven: GPU 0, 1: mps_host_prove_caps is false" in ansible.playbook("gpushare.mps.health").output
     deploy(ansible, entry("app", "1G"))
@@ -75,6 +85,8 @@ def test_a_full_gpu_is_not_proven_until_it_has_room_and_another_user_is_not_dist
 
 def test_a_gpu_on_which_verify_fails_takes_no_container_and_the_other_does(host, ansible):
     ansible.rollout()
+    deploy(ansible, entry("app", "1G"))
+    assert env_of(containers(host)["app"])["NVIDIA_VISIBLE_DEVICES"] == gpu_uuid(0)
     host.set_cuda_fault("ignores_cap")
     ansible.playbook("gpushare.mps.verify", variables={"mps_verify_gpu": 0}, succeeds=False)
     assert (status(host)["overallStatus"], proofs(host)) == ("IMPAIRED", ["FAILED", "PROVEN"])

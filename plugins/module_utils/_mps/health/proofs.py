@@ -17,6 +17,8 @@ FAILED = "FAILED"
 NO_ROOM = "NO_ROOM"
 UNTRIED = "UNTRIED"
 
+UNDER_WAY = "the memory cap is being proven"
+
 _WAY_OUT = "or go without the proof by mps_host_prove_caps: false"
 _NOT_YET = "no proof has run with this driver and these daemon settings"
 
@@ -89,7 +91,7 @@ def verdict(found: Mapping[str, Proof], *, under_way: bool = False) -> Verdict:
     if all(proof.outcome != UNTRIED for proof in found.values()):
         return Verdict(OK)
     if under_way:
-        return Verdict(INITIALIZING, "the memory cap is being proven")
+        return Verdict(INITIALIZING, UNDER_WAY)
     return Verdict(INSUFFICIENT_DATA, f"the memory cap is not proven, since {_NOT_YET}; roll out again, {_WAY_OUT}")
 
 

@@ -191,7 +191,8 @@ def _await_health(current: Config) -> None:
         if time.monotonic() > deadline:
             break
         time.sleep(0.05)
-    reasons = [f"{d['type']}: {d.get('statusReason', d['status'])}" for d in status["details"] if d["status"] != OK]
+    ailing = [d for d in status["details"] if d["status"] != OK and d.get("statusReason") != proofs.UNDER_WAY]
+    reasons = [f"{d['type']}: {d.get('statusReason', d['status'])}" for d in ailing]
     raise MpsError(f"The host is not healthy. {'; '.join(reasons + current.pending) or 'A check keeps failing'}.")
 
 

@@ -75,7 +75,7 @@ def before_deploy() -> list[str]:
 
 def outcome_of(error: steps.StepError) -> Proof:
     if isinstance(error.__cause__, NoRoomError):
-        return Proof(NO_ROOM, f"it had no room for the proof, which needs {_NEEDED_MIB} MiB and one MPS client")
+        return Proof(NO_ROOM, f"it had no room for the proof, which needs {_NEEDED_MIB} MiB")
     if isinstance(error.__cause__, steps.GateClosedError):
         return Proof(UNTRIED, str(error.__cause__))
     return Proof(FAILED, error.summary)
