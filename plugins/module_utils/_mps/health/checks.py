@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from .. import capability, locks, paths
@@ -115,7 +114,8 @@ class GpuCheck(Job):
             for gpu in inventory.gpus
             if daemon.exclusive_mode and gpu.uuid in daemon.gpus and gpu.compute_mode != nvml.EXCLUSIVE_PROCESS
         ]
-        if not_exclusive and not faults and _modes_are_being_set():
+        if not_exclusive and not faults and locks.is_held(paths.GPU_MODES_LOCK):
+            # The daemon's unit is still waiting for the driver to take the mode.
             verdict = Verdict(INITIALIZING, DRIVER_STARTING)
         else:
             faults += not_exclusive
@@ -123,12 +123,6 @@ class GpuCheck(Job):
         now = time.monotonic()
         data = {"inventory": inventory, "at": now, "quick": not faults and now - started < _QUICK_NVML / 2}
         return Result(verdict, data, deep=True, certain=inventory.timed_out)
-
-
-def _modes_are_being_set() -> bool:
-    with suppress(FileNotFoundError), open(paths.GPU_MODES_LOCK, "rb") as lock:
-        return not locks.acquire(lock.fileno(), 0)
-    return False
 
 
 class RuntimeCheck(Job):
