@@ -30,6 +30,7 @@ mps_workloads_containers:
     image: {WORKLOAD_IMAGE}
     mps: {{memory: 2GiB, gpu: 0}}
 """
+BAD_VERSION = '    command: [sh, -c, "echo cannot load the model; sleep 1; exit 1"]\n'
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 ON_TERMINAL = sys.stdout.isatty()
@@ -146,21 +147,21 @@ def temporary_fleet(*, verbose: bool) -> Iterator[Fleet]:
 
 def tell_story(fleet: Fleet) -> None:
     heading(
-        "1/7 Start two test hosts",
+        "1/8 Start two test hosts",
         "Each is a container with real systemd, Docker and NVIDIA's MPS daemon. The GPUs and CUDA are simulated.",
     )
     print()
     fleet.start()
 
     heading(
-        "2/7 Roll out, where one host's CUDA ignores the cap",
+        "2/8 Roll out, where one host's CUDA ignores the cap",
         "A rollout installs the MPS daemon and its health reporter, and then has a throwaway container ask for more "
         "than its cap on each GPU. Here the simulated CUDA of gpu-b is made to grant that. No variable is set.",
     )
     fleet.hosts["gpu-b"].set_cuda_fault("ignores_cap")
     fleet.play("rollout", status=2)
 
-    heading("3/7 Deploy", "Two containers share one GPU, each under its own ceilings. gpu-b takes neither.")
+    heading("3/8 Deploy", "Two containers share one GPU, each under its own ceilings. gpu-b takes neither.")
     fleet.write("group_vars/all.yml", CONTAINERS)
     prompt("cat group_vars/all.yml")
     show(CONTAINERS)
@@ -168,18 +169,25 @@ def tell_story(fleet: Fleet) -> None:
     fleet.type("gpu-b", "docker ps --all --quiet | wc --lines")
     fleet.play("health", status=2)
 
-    heading("4/7 Repair its CUDA", "One more rollout proves the cap, and then gpu-b takes its containers too.")
+    heading("4/8 Repair its CUDA", "One more rollout proves the cap, and then gpu-b takes its containers too.")
     fleet.hosts["gpu-b"].set_cuda_fault(None)
     fleet.play("rollout")
     fleet.play("deploy")
     fleet.type("gpu-b", "docker exec whisper env | grep CUDA_MPS | sort")
     fleet.play("health")
 
-    heading("5/7 Ask for too much", "embed has a cap of 2 GiB.")
+    heading("5/8 Ask for too much", "embed has a cap of 2 GiB.")
     fleet.type("gpu-b", "docker exec embed cuda-hold 4096 2>&1", status=2)
 
+    heading("6/8 Deploy a bad version", "The new embed crashes. The first host goes back, and the second is spared.")
+    fleet.write("group_vars/all.yml", CONTAINERS + BAD_VERSION)
+    prompt("tail -1 group_vars/all.yml")
+    show(BAD_VERSION)
+    fleet.play("deploy", status=2)
+    fleet.type("gpu-a", "docker ps --all --format '{{.Names}}: {{.State}}'")
+
     heading(
-        "6/7 Break one daemon",
+        "7/8 Break one daemon",
         "A frozen daemon looks fine to systemd, yet serves no new client. The reporter probes it every 5 s, and "
         "takes three failures in a row as a verdict.",
     )
@@ -189,7 +197,7 @@ def tell_story(fleet: Fleet) -> None:
     fleet.type("gpu-b", "mps-health status", status=2)
     fleet.play("health", status=2)
 
-    heading("7/7 Repair it", "The same rollout restarts the daemon that is broken, and leaves the other alone.")
+    heading("8/8 Repair it", "The same rollout restarts the daemon that is broken, and leaves the other alone.")
     fleet.play("rollout")
     fleet.wait_for("gpu-b", "OK")
     fleet.play("health")

@@ -135,7 +135,7 @@ class Campaign:
 
     def _kill_deploy(self, host, dice):
         self._set(host, mps_workloads_containers=[_app(f"app{n}", dice.randint(500, 5000)) for n in (1, 2)])
-        self._kill(host, "gpushare.mps.deploy", "batch by batch", dice.uniform(0.5, 7))
+        self._kill(host, "gpushare.mps.deploy", "Plan, gate and run", dice.uniform(0.3, 3))
 
     def _kill(self, host, playbook, cue, seconds):
         """The module on the host dies too, as when the connection drops."""

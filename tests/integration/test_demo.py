@@ -43,11 +43,13 @@ def test_it_shows_the_fault_and_the_repair(start_demo):
     output = demo.communicate()[0]
 
     assert demo.returncode == 0, output
-    broken, _heading, repaired = output.partition("7/7")
-    unproven, _heading, proven = broken.partition("4/7")
+    broken, _heading, repaired = output.partition("8/8")
+    unproven, _heading, proven = broken.partition("4/8")
     assert 'on GPU 0, 1 failed at the step "be refused above the cap"' in unproven
     assert "wc --lines\n  0\n" in unproven
     assert "2 OK" in proven
+    assert "gpu-a: embed: put back" in proven
+    assert "gpu-b  not reached" in proven
     assert "IMPAIRED: mps control daemon probe timed out after 3s (daemon wedged?)" in broken
     assert "2 OK" in repaired
     assert "TASK" not in output
