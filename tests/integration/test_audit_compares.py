@@ -227,3 +227,16 @@ def test_a_share_is_a_hard_limit_where_the_driver_can_also_after_a_restart(start
     host.run("docker restart --time 0 app")
     eventually(is_capped, "the limit to be there again")
     assert not reasons(host)
+
+
+def test_a_hard_limit_that_cannot_be_set_is_not_claimed(start_host, controller_for):
+    host = start_host(driver="615", cgroup_v2=True)
+    host.set_old_toolkit(True)
+    host.run("ln -s /bin/false /usr/local/bin/systemd-run")
+    ansible = controller_for(host)
+    ansible.rollout(**BRISK)
+
+    run_role(ansible, [entry("app", 1024)])
+
+    eventually(lambda: "no hard limit for app" in host.run("mps-health status", check=False).stdout, "a word of it")
+    assert "app (1024) cooperative" in host.run("mps-health gpus").stdout

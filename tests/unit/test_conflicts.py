@@ -2,10 +2,13 @@
 
 import pytest
 
+from _mps.adapters.docker_options import read_access
 from _mps.adapters.docker_types import Image, Mount
 from _mps.adapters.nvml import Gpu, Inventory
-from _mps.deploy import conflicts
-from _mps.deploy.entry import parse_all
+from _mps.deploy import conflicts, limits
+from _mps.deploy.entry import Limits, parse_all
+from _mps.ledger.holders import Container
+from _mps.ledger.share import NVIDIA_MPS, Share
 from model.host import Host, mps
 
 INVENTORY = Inventory("555.42", [Gpu(n, f"GPU-{n}", "L4", n, 1000, False, False, 0, []) for n in range(2)], 0, None, 2)
@@ -130,3 +133,30 @@ def test_every_problem_is_listed_and_none_shows_a_value():
 def test_selinux_would_keep_a_confined_container_from_the_daemon(options, confined):
     found = problems(options, constraints=CONSTRAINTS._replace(selinux=True))
     assert ["add label=disable to security_opts" in problem for problem in found] == [True] * confined
+
+
+@pytest.mark.parametrize(
+    ("recorded", "change", "said"),
+    [
+        (True, {}, None),
+        (True, {"env": {PERCENTAGE: "90"}}, f"the variable {PERCENTAGE} would undo"),
+        (True, {"env": {"CUDA_MPS_CLIENT_PRIORITY": "1"}}, "the variable CUDA_MPS_CLIENT_PRIORITY would undo"),
+        (True, {"env": {PERCENTAGE: None}}, f"it lacks the variable {PERCENTAGE}"),
+        (True, {"mounts": []}, "it lacks the read-only mount"),
+        (True, {"device_requests": []}, "device_requests lacks a GPU"),
+        (True, {"devices": ["/dev/nvidia0"]}, "/dev/nvidia0 in devices would give it GPUs outside"),
+        pytest.param(False, {}, None, id="as release 0.1.0 made it"),
+    ],
+)
+def test_a_container_must_have_all_that_its_share_sets(recorded, change, said):
+    share, asked = Share("app", NVIDIA_MPS, ("GPU-1",), 100, 1), Limits(100, max_compute_percent=40)
+    options = limits.render(share, asked, ["/dev/nvidia1", "/dev/nvidiactl"], shared_shm=True)
+    options = limits.merge(options, limits.additions(share, asked, hard=False) if recorded else {})
+    env = {name: value for name, value in {**options["env"], **change.get("env", {})}.items() if value}
+    access = read_access({**options, **change}, env, None)
+
+    found = conflicts.of_container(
+        Container("id", "app", "running", options["labels"], access=access), share, CONSTRAINTS
+    )
+
+    assert found[0].startswith(said) if said else not found
