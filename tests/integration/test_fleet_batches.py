@@ -88,7 +88,7 @@ def test_every_kind_of_host_gets_a_row(start_host, controller_for):
         (plain.name, "NO_GPU"),
     ]
     assert "Cannot find MPS control daemon" in rows[down.name]
-    assert re.search(r" 1  - +2/2 +6\.0 GiB  38\.0 GiB  finding: whisper: ", rows[leaky.name])
+    assert re.search(r" 1  - +2/2 +6\.0 GiB  37\.2 GiB  finding: whisper: ", rows[leaky.name])
     assert "reporter: /srv/m/" in rows[fine.name]
     assert "5 of 7 hosts need attention" in run.output
     assert "whisper: 6.0" in (ansible.directory / "fleet.html").read_text()
