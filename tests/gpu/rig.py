@@ -163,7 +163,17 @@ class Rig(ExitStack):
             return probe.probe(probe.Pipes.by_hand(self.pipes.daemon), TIMEOUT).status == OK
 
         eventually(answers, "the daemon")
-        pipes.renew_links(self.pipes.daemon)
+        self._link_for_clients()
+
+    def _link_for_clients(self):
+        if os.geteuid() == 0:
+            pipes.renew_links(self.pipes.daemon)
+            return
+        # The collection's own way gives the directory to root.
+        Path(self.pipes.clients).mkdir(exist_ok=True)
+        for name in ("control", "log"):
+            Path(self.pipes.clients, name).unlink(missing_ok=True)
+            os.link(Path(self.pipes.daemon, name), Path(self.pipes.clients, name))
 
     def stop_daemon(self, first_signal=signal.SIGTERM):
         """As systemd ends the unit: the servers get SIGTERM, and SIGKILL if they stay."""

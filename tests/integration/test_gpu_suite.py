@@ -14,13 +14,14 @@ from testbed import SIMULATED_DRIVER, Gpu
 def run_suite(start_host):
     """The manual's command, on a host that has neither pytest nor pynvml. Returns its outcome and its file."""
 
-    def run(options, prepare="true", **host_options):
+    def run(options, prepare="true", user="root", **host_options):
         host = start_host(mounts={ROOT: "/checkout"}, **host_options)
         command = blocks("docs/gpu.md", "Run the GPU tests", "console")[0].strip().removeprefix("$ ")
-        script = f"{prepare} && cd /checkout && {command} --output /root/results.json {options} 2>&1"
-        finished = host.run(script, check=False, timeout=580)
+        host.run(prepare)
+        script = f"cd /checkout && {command} --output /var/tmp/results.json {options} 2>&1"
+        finished = host.run(script, user=user, check=False, timeout=580)
         assert not host.run("ls /tmp /sys/fs/cgroup | grep ^mps-; pgrep nvidia-cuda", check=False).stdout
-        return finished, json.loads(host.read("/root/results.json"))
+        return finished, json.loads(host.read("/var/tmp/results.json"))
 
     return run
 
@@ -36,8 +37,9 @@ def test_every_claim_and_the_benchmark_pass_and_are_called_simulated(run_suite):
     assert any("NAMESPACE" in line for line in report["claims"][0]["daemon_answers"])
 
 
-def test_a_claim_fails_with_its_figures_when_cuda_ignores_the_cap(run_suite):
-    finished, report = run_suite("--only the_cap_grants", "echo ignores_cap >/var/lib/testbed/cuda_fault", driver="535")
+def test_a_claim_fails_with_its_figures_when_cuda_ignores_the_cap_and_needs_no_root(run_suite):
+    fault = "echo ignores_cap >/var/lib/testbed/cuda_fault"
+    finished, report = run_suite("--only the_cap_grants", fault, user="deploy", driver="535")
     [claim] = report["claims"]
     assert (finished.returncode, claim["result"]) == (1, "failed")
     assert any(re.search(r"allocate 2049 -> \d+", line) for line in claim["figures"])
