@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 from ..module_utils._mps import values
-from ..module_utils._mps.adapters.community_docker import CONTAINER
 from ..module_utils._mps.errors import MpsError
-from ..plugin_utils import _community_docker
+from ..module_utils._mps.kept_code import CONTAINER
+from ..plugin_utils import _code
 from ..plugin_utils._host_action import HostAction, Result
 from ..plugin_utils._module_defaults import module_defaults
 from ..plugin_utils._templating import restore_list
@@ -29,13 +29,13 @@ class ActionModule(HostAction):
         request = {
             **given,
             "containers": restore_list(given["containers"], "mps_workloads_containers", self._templar),
-            "defaults": module_defaults(f"{_community_docker.COLLECTION}.{CONTAINER}", self._task, self._templar),
+            "defaults": module_defaults(f"{_code.COLLECTION}.{CONTAINER}", self._task, self._templar),
             "alone": len(self._task_vars["ansible_play_hosts_all"]) == 1,
-            "modules_version": _community_docker.version(),
-            "modules": sent,
+            "code_version": _code.version(),
+            "code": sent,
         }
         # The host asks before it changes anything, and never for code that it was sent.
-        while needed := (result := self.request(request)).pop("needs_modules", None):
-            sent.update({name: _community_docker.archive(self, name, self._task_vars) for name in needed})
+        while needed := (result := self.request(request)).pop("needs_code", None):
+            sent.update({name: _code.archive(self, name, self._task_vars) for name in needed})
         self.tell(result.get("actions", []))
         return result

@@ -36,21 +36,26 @@ containers:
   type: dict
 """
 
+import importlib
 import json
+import sys
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._front_end import PYNVML_OPTION, respond
-from ..module_utils._mps.deploy import request
-from ..module_utils._mps.deploy.system import System
-from ..module_utils._mps.proof import gpus
+from ..module_utils._mps.kept_code import CONTAINER, CORE, KeptCode
 
 
-def deploy(given: dict[str, Any], system: System, *, check_mode: bool) -> dict[str, Any]:
-    warnings = [] if check_mode else gpus.before_deploy()
-    result = request.answer(given, system, check_mode=check_mode)
-    return {**result, "warnings": [*warnings, *result.get("warnings", [])]}
+def deploy(given: dict[str, Any], pynvml_directory: str | None, *, check_mode: bool) -> dict[str, Any]:
+    """Runs the host's compiled copy of the core. Packing and compiling it anew would be a third of a re-run's time."""
+    with KeptCode(given["code_version"], given["code"], keep=not check_mode) as code:
+        # Most deploys need both, and each request costs a module run.
+        code.require(CORE, CONTAINER)
+        sys.path.insert(0, code.directory(CORE))
+        if not check_mode:
+            code.directory(CONTAINER)
+        return dict(importlib.import_module(f"{CORE}.workloads").answer(given, pynvml_directory, check_mode=check_mode))
 
 
 def main() -> None:
@@ -58,8 +63,8 @@ def main() -> None:
         argument_spec={"request": {"type": "str", "required": True, "no_log": True}, **PYNVML_OPTION},
         supports_check_mode=True,
     )
-    given, system = json.loads(module.params["request"]), System(module.params["pynvml_directory"])
-    respond(module, lambda: deploy(given, system, check_mode=module.check_mode), detached=True)
+    given = json.loads(module.params["request"])
+    respond(module, lambda: deploy(given, module.params["pynvml_directory"], check_mode=module.check_mode))
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ class _Twins:
 
     def clear_ours(self):
         # A first deploy also has to send the code of docker_container.
-        self._ours[0].run(f"{_CLEAR}; rm -rf /run/gpushare-mps/modules")
+        self._ours[0].run(f"{_CLEAR}; rm -rf /run/gpushare-mps/code")
 
     def clear_theirs(self):
         self._theirs[0].run(_CLEAR)

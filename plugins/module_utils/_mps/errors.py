@@ -10,15 +10,15 @@ class MpsError(Exception):
     """Something that the user can mend. The text says what was asked, what is there and what to do."""
 
 
-class NeedsModulesError(Exception):
-    """The host lacks the code of these modules of community.docker. The action plugin answers by sending it.
+class NeedsCodeError(Exception):
+    """The host lacks this code. The action plugin answers by sending it.
 
     It is no MpsError, since code that adds a container's name to those would turn this request into a failure.
     """
 
-    def __init__(self, modules: list[str]) -> None:
-        super().__init__(f"The host does not have the code of {', '.join(modules)}.")
-        self.modules = modules
+    def __init__(self, names: list[str]) -> None:
+        super().__init__(f"The host does not have the code of {', '.join(names)}.")
+        self.names = names
 
 
 class NoRoomError(MpsError):

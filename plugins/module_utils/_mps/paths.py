@@ -28,8 +28,8 @@ DAEMON_LOG = f"{RUN}/daemon.log"
 LEASES = f"{RUN}/leases.json"
 HOST_LOCK = f"{RUN}/host.lock"
 NAME_LOCKS = f"{RUN}/names.lock"
-# The code of the modules of community.docker that deploys have sent.
-MODULES = f"{RUN}/modules"
+# What deploys have sent of our own code and of community.docker's.
+CODE = f"{RUN}/code"
 PROOF_LOCK = f"{RUN}/proof.lock"
 LIVE_OUTBOX = f"{RUN}/outbox.json"
 # A link to the pipe directory that exists only while the daemon is up. Containers mount through it, so without the

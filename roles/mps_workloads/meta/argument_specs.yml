@@ -5,8 +5,8 @@ argument_specs:
     short_description: Run Docker containers that share NVIDIA GPUs under ceilings
     description:
       - Places all of a host's containers together, and runs them through M(community.docker.docker_container).
-      - An MPS container is started only while M(gpushare.mps.mps_probe) would be green. A replacement that does not come
-        up is undone.
+      - An MPS container is started only while M(gpushare.mps.mps_probe) would be green. A replacement that does not
+        come up is undone.
       - It needs root. It sets C(mps_workloads_result), with the list C(actions) and each container's outcome in
         C(containers).
     author: The gpushare.mps contributors

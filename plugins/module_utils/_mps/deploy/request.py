@@ -9,6 +9,7 @@ from .. import config, values
 from ..adapters.community_docker import Modules
 from ..errors import MpsError
 from ..health import signals
+from ..kept_code import KeptCode
 from . import refusals, run, watch
 from .plan import Request
 from .system import System
@@ -41,7 +42,7 @@ def answer(given: Mapping[str, Any], system: System, *, check_mode: bool) -> run
         return {"actions": [], "maintenance": True}
     if given["preview"] and not (check_mode or given["alone"]):
         return run.preview(system, request)
-    with Modules(given["modules_version"], given["modules"], keep=not check_mode) as modules:
+    with KeptCode(given["code_version"], given["code"], keep=not check_mode) as code, Modules(code) as modules:
         result = run.Deploy(system, modules, request).run()
     if result["changed"] and not check_mode:
         signals.refresh_ledger()

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..adapters.community_docker import CONTAINER, IMAGE_PULL
 from ..errors import MpsError, NeedsPynvmlError
+from ..kept_code import CONTAINER, IMAGE_PULL
 from ..ledger import leases
 from ..locks import NameLocks
 from . import deployed, outcome, recovery

@@ -8,8 +8,9 @@ from enum import Enum
 from typing import Any, NamedTuple, Protocol
 
 from .. import values
-from ..adapters.community_docker import CONTAINER, Answer
+from ..adapters.community_docker import Answer
 from ..errors import MpsError
+from ..kept_code import CONTAINER
 from ..ledger.holders import Container
 from ..ledger.share import NVIDIA_MPS, Share
 from . import redaction
