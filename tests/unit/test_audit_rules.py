@@ -5,6 +5,7 @@ import pytest
 from _mps.adapters.docker_types import Container, RestartPolicy
 from _mps.adapters.nvml import Gpu, GpuProcess, Inventory
 from _mps.audit import findings, services, users
+from _mps.audit.findings import Found
 from _mps.audit.services import Crashes
 from _mps.audit.users import Users
 from _mps.ledger.accounts import Account, Holding, Usage
@@ -161,3 +162,13 @@ def uids(*numbers, certain=False):
 )
 def test_a_second_user_would_hang(containers, served, hanging):
     assert list(users.waiting(containers, served)) == hanging
+
+
+@pytest.mark.parametrize(("seen", "serves"), [("app", False), ("other", True)])
+def test_a_container_does_not_serve_while_anything_is_seen_of_it(seen, serves):
+    assert services.serving([container("running")], [Found(seen, "SERVER_LOST", "")]) == {"app": serves}
+
+
+@pytest.mark.parametrize(("name", "same"), [("app", True), ("*", False)])
+def test_findings_without_a_container_are_told_apart_by_their_reasons(name, same):
+    assert (Found(name, "INTRUDER", "one").key == Found(name, "INTRUDER", "another").key) == same

@@ -2,7 +2,9 @@
 
 import pytest
 
-from _mps.deploy import redaction, restarts
+from _mps.audit import excuses
+from _mps.audit.findings import Found
+from _mps.deploy import deployed, redaction, restarts
 from _mps.errors import MpsError
 from _mps.ledger.holders import PARKED
 from model.host import Host, mps, plain
@@ -397,3 +399,19 @@ def test_a_mistyped_variable_is_refused_without_its_value(host, entry, mistake):
 )
 def test_a_value_is_hidden_in_foreign_text(value, text, shown):
     assert redaction.hide(text, [("TOKEN", value)]) == shown
+
+
+def test_a_change_excuses_its_own_container_and_not_one_that_it_waits_for(host):
+    host.deploy([mps("model", 4), plain("job", depends_on=["model"])])
+    found = [Found("model", "DOWN", ""), Found("job", "DOWN", ""), Found("job", "ESCAPED", "")]
+    counted = []
+
+    def look():
+        if f"job{PARKED}" in host.ids():
+            counted.append(excuses.unexcused(found, (), host.root))
+
+    host.docker.on_change = look
+    host.deploy([mps("model", 4), plain("job", "serve2", depends_on=["model"])])
+
+    assert counted
+    assert all(each == [found[0], found[2]] for each in counted)

@@ -10,7 +10,6 @@ from typing import Any
 from .. import capability, paths
 from ..adapters import docker, nvml
 from ..config import Config
-from ..deploy.names import is_being_changed
 from ..errors import MpsError
 from ..health import signals, surroundings
 from ..health.checks import GpuCheck, RuntimeCheck
@@ -18,14 +17,13 @@ from ..health.jobs import Data, View
 from ..health.status import finding
 from ..ledger import accounts, holders, leases
 from ..ledger.holders import Container
-from . import findings, hard_caps, repairs, services
-from .look import Found, Look
+from . import excuses, findings, hard_caps, repairs, services
+from .findings import Found
+from .look import Look
 from .services import Crashes
 
 # Docker, NVML and the daemon are asked a moment apart, so what is just starting or leaving can look amiss once.
 _SECOND_LOOK = 1.0
-# No change explains a limit that does not hold, and a deploy may wait for a job or a health check for hours.
-_NEVER_EXCUSED = (findings.ESCAPED, findings.OVERRUN)
 
 
 def audit(config: Config, view: View, known: Data) -> Data:
@@ -48,7 +46,7 @@ def audit(config: Config, view: View, known: Data) -> Data:
     crashes = {key: Crashes(*fields) for key, fields in known.get("crashes", {}).items()}
     look = Look(config, containers, inventory, crashes)
     caps = hard_caps.enforce(look.clients, inventory, known.get("uncapped", {}))
-    look, found = _confirm(config, look, view, known.get("findings", []))
+    look, seen, found = _confirm(config, look, view, known.get("findings", []))
     shares_shm = capability.needs_shared_shm(inventory.driver)
     shm_device = surroundings.shm_device(config.daemon.pipe_directory) if shares_shm else None
     mounts = _check_mounts(look.clients, shm_device, known.get("mounts", {}))
@@ -68,7 +66,7 @@ def audit(config: Config, view: View, known: Data) -> Data:
             finding(name, kind, reason + (restarts.remark(ailing[name], kind) if name in ailing else ""))
             for name, kind, reason in found
         ],
-        "serving": {c.name: services.is_serving(c) and c.name not in reasons for c in look.ours},
+        "serving": services.serving(look.ours, [*seen, *found]),
         "restart": restart,
         "restarts": restarts.history,
         "mounts": mounts,
@@ -78,23 +76,22 @@ def audit(config: Config, view: View, known: Data) -> Data:
     }
 
 
-def _confirm(config: Config, look: Look, view: View, published: Sequence[Data]) -> tuple[Look, list[Found]]:
-    """The findings, and the last look. One that is new, or could lead to a restart, must be seen twice."""
-    standing = {(each["container"], each["kind"]) for each in published}
-
-    def counts(found: Found) -> bool:
-        return found[:2] in standing or found.kind in _NEVER_EXCUSED or not is_being_changed(found.container)
-
-    first = list(filter(counts, look.judge(view)))
-    if all(each[:2] in standing and each.kind not in {findings.ESCAPED, findings.SERVER_LOST} for each in first):
-        return look, first
+def _confirm(
+    config: Config, look: Look, view: View, published: Sequence[Data]
+) -> tuple[Look, list[Found], list[Found]]:
+    """The last look, all that it saw, and the findings. One that is new, or could lead to a restart, is seen twice."""
+    standing = {Found(each["container"], each["kind"], each["reason"]).key for each in published}
+    seen = look.judge(view)
+    first = excuses.unexcused(seen, standing)
+    if all(each.key in standing and each.kind not in {findings.ESCAPED, findings.SERVER_LOST} for each in first):
+        return look, seen, first
     time.sleep(_SECOND_LOOK)
     inventory = nvml.read()
     if inventory.error:
         raise MpsError(inventory.error)
     look = Look(config, holders.containers() if look.containers else [], inventory, look.crashes)
-    seen = {each[:2] for each in first}
-    return look, [each for each in look.judge(view) if each[:2] in seen and counts(each)]
+    seen, before = look.judge(view), {each.key for each in first}
+    return look, seen, [each for each in excuses.unexcused(seen, standing) if each.key in before]
 
 
 def _ledger(config: Config, look: Look, waiting: Sequence[accounts.Lease], hard: Sequence[str]) -> list[dict[str, Any]]:

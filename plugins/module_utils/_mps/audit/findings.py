@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .. import capability
 from ..adapters.nvml import Inventory
-from ..health.status import SEVERAL
+from ..health.status import SEVERAL, tidy
 from ..ledger.accounts import MARGIN_MIB, Account, Usage
 from ..ledger.share import DEDICATED, NVIDIA_MPS, Share
 
@@ -29,6 +29,19 @@ CUT_OFF = "a directory that it mounts was deleted or replaced, so its next CUDA 
 _TOLERANCE_MIB = 2 * MARGIN_MIB
 # More would push the remedy out of a reason.
 _NAMED_HOLDERS = 8
+
+Key = tuple[str, str, str]
+
+
+class Found(NamedTuple):
+    container: str
+    kind: str
+    reason: str
+
+    @property
+    def key(self) -> Key:
+        """The same in each look that has this finding. Only their reasons tell those without a container apart."""
+        return self.container, self.kind, tidy(self.reason) if self.container == SEVERAL else ""
 
 
 class Attachments(NamedTuple):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from .. import launch
 from ..adapters import control, docker
@@ -21,16 +20,11 @@ from ..ledger.accounts import Holding, Usage
 from ..ledger.holders import Container, base_name
 from ..ledger.share import Share
 from . import findings, services, users
+from .findings import Found
 from .services import Crashes
 
 # No verdict waits for the audit, so a healthy daemon on a busy host gets longer than a probe allows.
 _PATIENCE = 10.0
-
-
-class Found(NamedTuple):
-    container: str
-    kind: str
-    reason: str
 
 
 class Look:

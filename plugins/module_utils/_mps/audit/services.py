@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..adapters.docker_types import Container
 from ..deploy.entry import RUNNING_STATES
-from .findings import DOWN, UNHEALTHY
+from .findings import DOWN, UNHEALTHY, Found
 
 _KEEPS_RESTARTING = 2
 # How long a container must stay up for its restarts to be forgotten: twice its last run, within these bounds.
@@ -65,5 +66,9 @@ def should_run(container: Container, state: str | None) -> bool:
     return is_service or container.exit_code != 0 or not container.started_at
 
 
-def is_serving(container: Container) -> bool:
-    return container.status == "running" and container.health in {None, "healthy"}
+def serving(containers: Iterable[Container], seen: Iterable[Found]) -> dict[str, bool]:
+    """Whether each can take work, by name. `seen` also has what a change excuses, since that takes no work either."""
+    ailing = {each.container for each in seen}
+    return {
+        c.name: c.status == "running" and c.health in {None, "healthy"} and c.name not in ailing for c in containers
+    }
