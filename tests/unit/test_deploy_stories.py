@@ -415,3 +415,28 @@ def test_a_change_excuses_its_own_container_and_not_one_that_it_waits_for(host):
 
     assert counted
     assert all(each == [found[0], found[2]] for each in counted)
+
+
+def test_the_note_follows_a_way_back_to_a_copy(host):
+    host.deploy([plain("proxy", auto_remove=True)])
+    before = host.ids()["proxy"]
+
+    host.deploy([plain("proxy", "crash", auto_remove=True)])
+
+    assert deployed.load(host.root)["proxy"]["id"] == host.ids()["proxy"] != before
+
+
+def test_the_note_follows_a_change_whose_deploy_was_killed_after_it_had_passed(host):
+    host.deploy([plain("proxy")])
+
+    def die(*_arguments, **_options):
+        raise SystemExit
+
+    host.docker.remove = die
+    with pytest.raises(SystemExit):
+        host.deploy([plain("proxy", "serve2")])
+    del host.docker.remove
+    host.report()
+
+    note = deployed.load(host.root)["proxy"]
+    assert ({"proxy": note["id"]}, note["spec"]) == (host.ids(), "")

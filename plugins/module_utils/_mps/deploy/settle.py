@@ -6,13 +6,14 @@ from contextlib import suppress
 
 from ..errors import MpsError
 from ..ledger.holders import NEXT, PARKED
-from . import lifecycle, namespaces, suspended
+from . import deployed, lifecycle, namespaces, suspended
 from .record import Member, Record
 from .system import System
 
 
 def finish(system: System, record: Record) -> None:
     """Removes the parked containers. After an error the record stays, and the next owner goes on."""
+    _move_notes(system, record)
     for member in record.members:
         if member.parks and (old := system.inspect(member.old)):
             if old.running:
@@ -41,8 +42,25 @@ def undo(system: System, record: Record) -> dict[str, str]:
             errors.append(f"{member.name}: {error}")
     if errors:
         raise MpsError("; ".join(errors))
+    _move_notes(system, record)
     record.discard(system.root)
     return told
+
+
+def _move_notes(system: System, record: Record) -> None:
+    """Points each note at the container that has taken its container's place, or the audit would lose sight of it.
+
+    The record does not have the entry of a new container, so that gets no spec, and the next deploy compares it.
+    """
+    notes = deployed.load(system.root)
+    moved = {}
+    for member in record.members:
+        heir = member.new if record.passed else member.old
+        noted = notes.get(member.name, {}).get("id")
+        if heir and noted and noted != heir and noted in {member.old, member.original}:
+            moved[member.name] = {**notes[member.name], "id": heir, **({"spec": ""} if record.passed else {})}
+    if moved:
+        deployed.update(system, moved)
 
 
 def _remove_new(system: System, member: Member, *, stands_alone: bool) -> None:
