@@ -6,7 +6,10 @@ from _mps.audit import excuses
 from _mps.audit.findings import Found
 from _mps.deploy import deployed, redaction, restarts
 from _mps.errors import MpsError
+from _mps.ledger import leases
+from _mps.ledger.accounts import Lease
 from _mps.ledger.holders import PARKED
+from _mps.ledger.share import DEDICATED, Share
 from model.host import Host, mps, plain
 
 ON_GPU_0 = {"device_requests": [{"driver": "nvidia", "device_ids": ["0"], "capabilities": [["gpu"]]}]}
@@ -440,3 +443,22 @@ def test_the_note_follows_a_change_whose_deploy_was_killed_after_it_had_passed(h
 
     note = deployed.load(host.root)["proxy"]
     assert ({"proxy": note["id"]}, note["spec"]) == (host.ids(), "")
+
+
+@pytest.mark.parametrize(("first", "refused"), [({"gpus": 2}, True), (ON_GPU_0, False)])
+def test_an_entry_may_not_name_a_gpu_that_was_promised_whole(host, first, refused):
+    host.deploy([plain("train", **first)], group="other")
+    result = host.deploy([plain("legacy", **ON_GPU_0)])
+    assert ("names a GPU that is held by train" in result.get("msg", ""), "legacy" in host.ids()) == (
+        refused,
+        not refused,
+    )
+
+
+@pytest.mark.parametrize("only_names", [False, True])
+def test_an_entry_may_not_name_a_gpu_that_is_leased_whole(host, only_names):
+    lease = Lease(Share("train", DEDICATED, ("GPU-0",)), "other", host.clock.monotonic() + 60, None, [], [], only_names)
+    with host.host_lock():
+        leases.save([lease], host.root)
+    host.deploy([plain("legacy", **ON_GPU_0)])
+    assert ("legacy" in host.ids()) == only_names

@@ -108,7 +108,9 @@ def book(system: System, setup: Setup, ledger: Ledger, wish: Wish, leasing: Leas
 
     live = [lease for lease in ledger.leases if lease.owner != leasing.owner]
     users = _users(system, entries, ledger.containers, others, live) if setup.serves_one_user else {}
-    taken = _newly_named(wish.entries, setup, others, live)
+    labelled = {container.id for container in ledger.containers if container.share}
+    promised = [h.share for h in others if h.container_id in labelled] + [x.share for x in live if not x.only_names]
+    taken = _newly_named(wish.entries, setup, others, promised)
     current = {name: share for name, found in wish.own.items() if found and (share := found[0].share)}
     by_name = {entry.name: entry for entry in entries}
 
@@ -122,7 +124,7 @@ def book(system: System, setup: Setup, ledger: Ledger, wish: Wish, leasing: Leas
         expires = system.clock.monotonic() + leasing.lease_seconds
         given = [n for n, old in held.items() if not all(n in shares and shares[n].covers(s) for s in old)]
         new = [
-            Lease(share, leasing.owner, expires, users.get(name), [c.id for c in wish.own[name]], given)
+            Lease(share, leasing.owner, expires, users.get(name), [c.id for c in wish.own[name]], given, name in taken)
             for name, share in shares.items()
         ]
         leases.save([*live, *new], system.root)
@@ -153,7 +155,7 @@ def _asks_by_itself(entry: Entry) -> Access | None:
 
 
 def _newly_named(
-    entries: Sequence[Entry], setup: Setup, others: Sequence[Holding], live: Sequence[Lease]
+    entries: Sequence[Entry], setup: Setup, others: Sequence[Holding], promised: Sequence[Share]
 ) -> dict[str, Share]:
     """The GPUs that entries without a share name, and that their containers do not hold yet."""
     taken = {}
@@ -161,11 +163,11 @@ def _newly_named(
         access = _asks_by_itself(entry)
         has = {gpu for holding in others if holding.holder == entry.name for gpu in holding.share.gpus}
         gpus = tuple(gpu for gpu in holders.named_gpus(access, setup.inventory) if gpu not in has) if access else ()
-        shares = [*(holding.share for holding in others), *(lease.share for lease in live)]
-        if sharers := [share.name for share in shares if share.mode == NVIDIA_MPS and share.gpus[0] in gpus]:
+        if rivals := [share for share in promised if not set(share.gpus).isdisjoint(gpus)]:
+            how = "shared" if all(share.mode == NVIDIA_MPS for share in rivals) else "held"
             raise MpsError(
-                f"{entry.name} names a GPU that is shared by {', '.join(dict.fromkeys(sharers))}, and would use it "
-                "without limits. Give it mps or gpus, or name another GPU."
+                f"{entry.name} names a GPU that is {how} by {', '.join(dict.fromkeys(s.name for s in rivals))}, and "
+                "would use it without limits. Give it mps or gpus, or name another GPU."
             )
         if gpus:
             taken[entry.name] = Share(entry.name, DEDICATED, gpus)

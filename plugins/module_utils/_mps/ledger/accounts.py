@@ -25,7 +25,8 @@ class Holding(NamedTuple):
 class Lease(NamedTuple):
     """`replaces` holds the containers that the new one inherits from, which therefore do not fulfil the lease.
 
-    `counts_on` names the entries whose room the same plan gives away.
+    `counts_on` names the entries whose room the same plan gives away. `only_names` marks the lease of an entry
+    without a share, for the GPUs that it names by itself.
     """
 
     share: Share
@@ -34,6 +35,7 @@ class Lease(NamedTuple):
     user: str | None
     replaces: list[str]
     counts_on: list[str]
+    only_names: bool = False
 
 
 class Usage(NamedTuple):
