@@ -109,7 +109,7 @@ def test_every_process_is_named_and_one_that_takes_promised_memory_is_an_intrude
     host.run("systemd-run --unit=job sh /srv/job")
 
     found = await_findings(host, ("named", "INTRUDER"), ("big", "INTRUDER"), ("*", "INTRUDER"))
-    assert 'the process a"b?\\ (pid' in found["*", "INTRUDER"]
+    assert 'the process a"b?\\ has no share' in found["*", "INTRUDER"]
     assert all("GPU 1 (NVIDIA L4), which is promised to idle" in reason for reason in found.values())
     rows = [line.split()[2:] for line in host.run("mps-health gpus").stdout.splitlines()]
     assert ["cuda-hold", "small", "428"] in rows

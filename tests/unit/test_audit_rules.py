@@ -8,6 +8,7 @@ from _mps.audit import findings, services, users
 from _mps.audit.findings import Found
 from _mps.audit.services import Crashes
 from _mps.audit.users import Users
+from _mps.ledger import holders
 from _mps.ledger.accounts import Account, Holding, Usage
 from _mps.ledger.share import DEDICATED, NVIDIA_MPS, Share
 
@@ -72,24 +73,30 @@ def test_an_overcommitted_gpu(shares, said):
 
 
 def outsider(name, mib, container=None, **kind):
-    return Usage("GPU-0", GpuProcess(len(name), mib, False, **kind), container, name == "server", name)
+    return holders.use_of("GPU-0", GpuProcess(mib, mib, False, **kind), container, name)
 
 
-DISPLAY, SERVER = outsider("Xorg", 10, only_draws=True), outsider("server", 30)
+DISPLAY, SERVER = outsider("Xorg", 10, only_draws=True), outsider("nvidia-cuda-mps", 30)
 
 
 @pytest.mark.parametrize(
     ("shares", "outsiders", "claimants", "blamed"),
     [
         ([], [outsider("job", 900)], ["id"], []),
-        ([(NVIDIA_MPS, 600, 1)], [outsider("job", 390), DISPLAY, SERVER], [], []),
-        ([(NVIDIA_MPS, 600, 1)], [outsider("job", 391), DISPLAY, SERVER], [], ["* the process job (pid 3)"]),
+        ([(NVIDIA_MPS, 600, 1)], [outsider("job", 70), DISPLAY, SERVER], [], []),
+        ([(NVIDIA_MPS, 600, 1)], [outsider("job", 71), DISPLAY, SERVER], [], ["* the process job"]),
         ([(NVIDIA_MPS, 600, 1)], [outsider("a", 250, "id"), outsider("bb", 250, "id"), DISPLAY], [], ["other it"]),
         ([(NVIDIA_MPS, 600, 1)], [], ["id"], ["other it"]),
         ([(NVIDIA_MPS, 600, 1)], [outsider("job", 900, "id"), DISPLAY], ["id"], ["other it"]),
         ([(NVIDIA_MPS, 600, 2)], [DISPLAY], [], []),
+        ([(NVIDIA_MPS, 1000, 1)], [DISPLAY, SERVER], [], []),
+        ([(NVIDIA_MPS, 1000, 1)], [outsider("game", 513, only_draws=True), DISPLAY], [], ["* the process game"]),
+        ([(NVIDIA_MPS, 600, 1)], [outsider("job", 200), outsider("job", 201)], [], ["* the process job"]),
+        ([(NVIDIA_MPS, 600, 1)], [outsider("nvidia-cuda-mps", 300, "id"), SERVER], [], ["other it"]),
         ([(DEDICATED, 0, 0)], [DISPLAY, SERVER], [], []),
-        ([(DEDICATED, 0, 0)], [outsider("job", 1), DISPLAY], [], ["* the process job (pid 3)"]),
+        ([(DEDICATED, 0, 0)], [outsider("game", 1014, only_draws=True), DISPLAY], [], []),
+        ([(DEDICATED, 0, 0)], [outsider("game", 1015, only_draws=True), DISPLAY], [], ["* the process game"]),
+        ([(DEDICATED, 0, 0)], [outsider("job", 1), DISPLAY], [], ["* the process job"]),
     ],
 )
 def test_only_an_outsider_that_takes_promised_memory_is_an_intruder(shares, outsiders, claimants, blamed):
@@ -172,3 +179,8 @@ def test_a_container_does_not_serve_while_anything_is_seen_of_it(seen, serves):
 @pytest.mark.parametrize(("name", "same"), [("app", True), ("*", False)])
 def test_findings_without_a_container_are_told_apart_by_their_reasons(name, same):
     assert (Found(name, "INTRUDER", "one").key == Found(name, "INTRUDER", "another").key) == same
+
+
+@pytest.mark.parametrize(("mib", "unused"), [(1024, True), (1025, False)])
+def test_a_gpu_is_not_given_whole_where_that_would_make_an_intruder(mib, unused):
+    assert account([], [outsider("game", mib, only_draws=True)]).is_unused == unused

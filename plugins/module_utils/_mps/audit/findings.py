@@ -11,7 +11,7 @@ from typing import NamedTuple
 from .. import capability
 from ..adapters.nvml import Inventory
 from ..health.status import SEVERAL, tidy
-from ..ledger.accounts import MARGIN_MIB, Account, Usage
+from ..ledger.accounts import DISPLAY_MIB, MARGIN_MIB, Account, Usage
 from ..ledger.share import DEDICATED, NVIDIA_MPS, Share
 
 DOWN = "DOWN"
@@ -27,6 +27,8 @@ CUT_OFF = "a directory that it mounts was deleted or replaced, so its next CUDA 
 
 # For each process. The margin is an estimate, and must not page anyone where it is somewhat low.
 _TOLERANCE_MIB = 2 * MARGIN_MIB
+# A display server of this size is never blamed on a shared GPU, which release 0.1.0 could fill to the last MiB.
+_SMALL_DISPLAY_MIB = 512
 # More would push the remedy out of a reason.
 _NAMED_HOLDERS = 8
 
@@ -98,21 +100,23 @@ def intruders(account: Account, claimants: Collection[str], names: Mapping[str, 
     promised = f"{capability.describe(account.gpu)}, which is promised to {_holders(account)}"
     for key in claimants:
         yield names[key], f"it has no share, but was given {promised}; remove it, or make it an entry with mps or gpus"
-    outsiders: dict[str, list[Usage]] = {}
+    outsiders: dict[tuple[str, str], list[Usage]] = {}
     for use in account.outsiders:
         if not use.is_mps_server and use.container_id not in claimants:
-            outsiders.setdefault(use.container_id or str(use.process.pid), []).append(use)
-    sizes = {key: sum(use.process.used_mib for use in uses) for key, uses in outsiders.items()}
-    unpromised = (account.gpu.total_mib or 0) - account.booked_mib
-    excess = sum(sizes.values()) - max(0, unpromised)
+            # The host's processes go by name, since a script may run one after another.
+            name = names.get(use.container_id or "")
+            outsiders.setdefault((name, "it") if name else (SEVERAL, f"the process {use.name or '?'}"), []).append(use)
+    sizes = {who: sum(use.process.used_mib for use in uses) for who, uses in outsiders.items()}
+    whole = account.mode == DEDICATED
+    excess = account.drawn_mib - DISPLAY_MIB if whole else -account.room_mib(0)
     # The largest first, and no more than explain the excess, so that a display server is not blamed for a job.
-    for key in sorted(outsiders, key=lambda key: -sizes[key]):
-        computes = not all(use.process.only_draws for use in outsiders[key])
-        if computes if account.mode == DEDICATED else (excess > 0 and (computes or unpromised >= 0)):
-            excess -= sizes[key]
-            first = outsiders[key][0]
-            who = "it" if key in names else f"the process {first.name or '?'} (pid {first.process.pid})"
-            yield names.get(key, SEVERAL), f"{who} has no share, but takes memory on {promised}; stop it"
+    for (container, subject), mib in sorted(sizes.items(), key=lambda item: -item[1]):
+        computes = not all(use.process.only_draws for use in outsiders[container, subject])
+        if not (whole and computes):
+            if excess <= 0 or not (whole or computes or mib > _SMALL_DISPLAY_MIB):
+                continue
+            excess -= mib
+        yield container, f"{subject} has no share, but takes memory on {promised}; stop it"
 
 
 def overcommitted(account: Account) -> str | None:

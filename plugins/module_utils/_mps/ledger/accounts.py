@@ -12,6 +12,8 @@ from .share import DEDICATED, IDLE, NVIDIA_MPS, Share
 # Both are from others' reports.
 MARGIN_MIB = 256
 SERVER_MIB = 64
+# What a desktop may draw with on a GPU that is given whole.
+DISPLAY_MIB = 1024
 
 
 class Holding(NamedTuple):
@@ -63,6 +65,10 @@ class Account(NamedTuple):
         return sum(usage.process.used_mib for usage in self.outsiders)
 
     @property
+    def drawn_mib(self) -> int:
+        return sum(usage.process.used_mib for usage in self.outsiders if usage.process.only_draws)
+
+    @property
     def booked_mib(self) -> int:
         return sum(holding.share.booked_mib for holding in self.holdings)
 
@@ -86,7 +92,8 @@ class Account(NamedTuple):
     @property
     def is_unused(self) -> bool:
         """The MPS server keeps a small context on every GPU, and so does a display server. That is no use of it."""
-        return not self.holdings and all(usage.is_mps_server or usage.process.only_draws for usage in self.outsiders)
+        computes = not all(usage.is_mps_server or usage.process.only_draws for usage in self.outsiders)
+        return not (self.holdings or computes or self.drawn_mib > DISPLAY_MIB)
 
 
 def outsiders(usage: Iterable[Usage], holdings: Iterable[Holding]) -> list[Usage]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from .. import capability, paths
 from ..adapters import control, docker, docker_types, process_table
 from ..adapters.docker_types import Access
-from ..adapters.nvml import Gpu, Inventory
+from ..adapters.nvml import Gpu, GpuProcess, Inventory
 from ..errors import MpsError
 from .accounts import Holding, Usage, beyond
 from .share import DEDICATED, NVIDIA_MPS, Share
@@ -124,8 +124,14 @@ def has_lost_its_mount(container: Container, shm_device: int | None) -> bool:
 
 
 def usage(inventory: Inventory) -> list[Usage]:
-    found = [(gpu, process, process_table.name_of(process.pid)) for gpu in inventory.gpus for process in gpu.processes]
     return [
-        Usage(gpu.uuid, process, docker.container_of(process.pid), name == control.SERVER_BINARY[:_COMM_LENGTH], name)
-        for gpu, process, name in found
+        use_of(gpu.uuid, process, docker.container_of(process.pid), process_table.name_of(process.pid))
+        for gpu in inventory.gpus
+        for process in gpu.processes
     ]
+
+
+def use_of(gpu: str, process: GpuProcess, container_id: str | None, name: str) -> Usage:
+    """A process chooses its own name, but our MPS server runs in no container."""
+    is_server = container_id is None and name == control.SERVER_BINARY[:_COMM_LENGTH]
+    return Usage(gpu, process, container_id, is_server, name)
