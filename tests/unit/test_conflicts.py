@@ -2,6 +2,7 @@
 
 import pytest
 
+from _mps import paths
 from _mps.adapters.docker_options import read_access
 from _mps.adapters.docker_types import Image, Mount
 from _mps.adapters.nvml import Gpu, Inventory
@@ -160,3 +161,28 @@ def test_a_container_must_have_all_that_its_share_sets(recorded, change, said):
     )
 
     assert found[0].startswith(said) if said else not found
+
+
+@pytest.mark.parametrize(
+    ("mount", "refused"),
+    [
+        (Mount(paths.SHM, "/dev/shm", read_only=True), False),
+        (Mount(paths.CLIENTS, "/run/nvidia-mps", read_only=True), False),
+        (Mount(paths.CLIENTS, "/run/nvidia-mps"), True),
+    ],
+)
+def test_the_volumes_of_an_mps_container_may_be_shared_read_only(mount, refused):
+    assert bool(problems({"gpus": 1}, inherited=[mount])) == refused
+
+
+@pytest.mark.parametrize(
+    ("pin", "refused"), [({"gpu": 1}, False), ({"gpu": "GPU-1"}, False), ({"gpu": 0}, True), ({}, True)]
+)
+def test_cuda_may_be_given_the_uuid_of_the_pinned_gpu(pin, refused):
+    assert bool(problems({"mps": {"memory": 1, **pin}, "env": {"CUDA_VISIBLE_DEVICES": "GPU-1"}})) == refused
+
+
+@pytest.mark.parametrize("hard", [False, True])
+def test_a_hard_cap_overrides_the_one_of_the_image(hard):
+    image = Image("id", env={"NVIDIA_GPU_MEMORY_LIMIT": "9000"})
+    assert bool(problems({}, image=image, constraints=CONSTRAINTS._replace(hard_caps=hard))) != hard

@@ -27,6 +27,8 @@ UNCONFINED = "label=disable"
 
 _CLIENTS = Mount(paths.CLIENTS, PIPE_TARGET, read_only=True)
 _SHM = Mount(paths.SHM, SHM_TARGET)
+# What `volumes_from` can bring of an MPS container. Its `:ro` makes a mount read-only, and nothing makes one writable.
+_LENT = (_CLIENTS, _SHM, _SHM._replace(read_only=True))
 _GPU_NODE = re.compile(r"/dev/nvidia\d+")
 _GPU_RULE = re.compile(r"\s*(a\b|c +(195|\*):(?!25[45]\b))")
 # The container toolkit can take the names of the mounts in here as a request for GPUs.
@@ -69,8 +71,13 @@ def of_entry(
     share = _unplaced(entry, constraints.inventory)
     ours = limits.render(share, entry.mps, [], shared_shm=constraints.shared_shm_mib is not None)
     # Our variables override the image's. They would override the entry's too, but not without a word.
-    env = {**ours["env"], **docker_options.variables(entry.options, env_file)}
+    hard = limits.hard_env(share) if entry.mps and constraints.hard_caps else {}
+    env = {**ours["env"], **hard, **docker_options.variables(entry.options, env_file)}
     access = docker_options.read_access(limits.merge(entry.options, ours), env, image, inherited)
+    pin = entry.mps.gpu if entry.mps else None
+    if pin and (gpu := capability.lookup(constraints.inventory, pin)) and _is_uuid(_first_gpu(access.env), [gpu.uuid]):
+        # The share has no UUID yet, but the pinned GPU will be its number 0.
+        access = access._replace(env={**access.env, limits.CUDA_DEVICES: "0"})
     return [
         *compare(access, share, limits.client_env(entry.mps) if entry.mps else {}, constraints),
         *(
@@ -94,7 +101,7 @@ def compare(access: Access, share: Share, client_env: Mapping[str, str], constra
     mounts = [mount._replace(target=_normal(mount.target)) for mount in access.mounts]
     # Whoever shares an MPS container's volumes gets these too, and is no client for that.
     uses_daemon = share.mode == DEDICATED and limits.PIPE_DIRECTORY in access.env
-    others = [mount for mount in mounts if uses_daemon or mount not in {_CLIENTS, _SHM}]
+    others = [mount for mount in mounts if uses_daemon or mount not in _LENT]
     found = [
         *_gpus(access, share, constraints.inventory),
         *_visible_gpus(access.env, share),
@@ -133,14 +140,21 @@ def _visible_gpus(env: Mapping[str, str], share: Share) -> Iterator[str]:
     own = ",".join(share.gpus)
     if env.get(VISIBLE_DEVICES, own) != own:
         yield f"the variable {VISIBLE_DEVICES} would undo what {_key(share)} sets; remove it"
-    # CUDA reads the list up to the first name that it does not know, and numbers the GPUs that it can open from 0.
-    first = env.get(limits.CUDA_DEVICES, "0").partition(",")[0].strip()
-    by_uuid = first.startswith("GPU-") and any(gpu.startswith(first) for gpu in share.gpus)
-    if not by_uuid and first not in map(str, range(len(share.gpus))):
+    first = _first_gpu(env)
+    if not _is_uuid(first, share.gpus) and first not in map(str, range(len(share.gpus))):
         yield (
             f"the variable {limits.CUDA_DEVICES} would hide the GPUs of its share, which CUDA numbers from 0; "
             f"{_REMOVE}, or set it to 0"
         )
+
+
+def _first_gpu(env: Mapping[str, str]) -> str:
+    """CUDA reads its list up to the first name that it does not know, and numbers the GPUs that it can open from 0."""
+    return env.get(limits.CUDA_DEVICES, "0").partition(",")[0].strip()
+
+
+def _is_uuid(name: str, gpus: Sequence[str]) -> bool:
+    return name.startswith("GPU-") and any(gpu.startswith(name) for gpu in gpus)
 
 
 def _limits(env: Mapping[str, str], share: Share, client_env: Mapping[str, str], *, hard: bool) -> Iterator[str]:
