@@ -3,6 +3,7 @@
 import pytest
 
 from _mps import paths
+from _mps.adapters import file_systems
 from _mps.adapters.docker_options import read_access
 from _mps.adapters.docker_types import Image, Mount
 from _mps.adapters.nvml import Gpu, Inventory
@@ -186,3 +187,18 @@ def test_cuda_may_be_given_the_uuid_of_the_pinned_gpu(pin, refused):
 def test_a_hard_cap_overrides_the_one_of_the_image(hard):
     image = Image("id", env={"NVIDIA_GPU_MEMORY_LIMIT": "9000"})
     assert bool(problems({}, image=image, constraints=CONSTRAINTS._replace(hard_caps=hard))) != hard
+
+
+@pytest.mark.parametrize(("kind", "end"), [("ext4", "/srv/pipes/x"), ("nfs4", "{}/far away/link/x")])
+def test_nothing_is_read_on_a_network_file_system(tmp_path, kind, end):
+    (tmp_path / "far away").mkdir()
+    (tmp_path / "far away/link").symlink_to("/srv/pipes")
+    (tmp_path / "near").symlink_to(f"../{tmp_path.name}/far away")
+    (tmp_path / "mounts").write_text(f"server:/ {tmp_path}/far\\040away {kind} rw,hard 0 0\n")
+    constraints = CONSTRAINTS._replace(remote_mounts=file_systems.remote_mounts(str(tmp_path / "mounts")))
+    assert constraints.real(f"{tmp_path}/near/link/x") == end.format(tmp_path)
+
+
+def test_a_loop_of_links_ends(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    assert CONSTRAINTS.real(f"{tmp_path}/loop") == f"{tmp_path}/loop"

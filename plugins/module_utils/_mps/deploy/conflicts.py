@@ -5,14 +5,13 @@ The same sentences refuse an entry and make the finding MISCONFIGURED. None of t
 
 from __future__ import annotations
 
-import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .. import capability, paths
-from ..adapters import docker_options
+from ..adapters import docker_options, file_systems
 from ..adapters.docker_types import Access, Image, Mount
 from ..adapters.nvml import Inventory
 from ..config import Config
@@ -48,6 +47,7 @@ class Constraints(NamedTuple):
     selinux: bool
     inventory: Inventory
     hard_caps: bool = False
+    remote_mounts: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, config: Config | None, inventory: Inventory, *, selinux: bool) -> Constraints:
@@ -55,7 +55,12 @@ class Constraints(NamedTuple):
         shares_shm = inventory.driver and capability.needs_shared_shm(inventory.driver)
         shm_mib = config.shm_mib if config and shares_shm else None
         pipe_directory = config.daemon.pipe_directory if config else PIPE_TARGET
-        return cls(pipe_directory, shm_mib, selinux, inventory, capability.has_hard_caps(inventory.driver))
+        hard_caps = capability.has_hard_caps(inventory.driver)
+        return cls(pipe_directory, shm_mib, selinux, inventory, hard_caps, file_systems.remote_mounts())
+
+    def real(self, path: str) -> str:
+        """Where a path of the host leads, since Docker follows links. Empty for what is no absolute path."""
+        return _normal(file_systems.resolve(path, self.remote_mounts)) if path.startswith("/") else ""
 
 
 def of_container(container: Container, share: Share, constraints: Constraints) -> list[str]:
@@ -103,9 +108,9 @@ def compare(access: Access, share: Share, client_env: Mapping[str, str], constra
     uses_daemon = share.mode == DEDICATED and limits.PIPE_DIRECTORY in access.env
     others = [mount for mount in mounts if uses_daemon or mount not in _LENT]
     found = [
-        *_gpus(access, share, constraints.inventory),
+        *_gpus(access, share, constraints),
         *_visible_gpus(access.env, share),
-        *_mounts(others, constraints.pipe_directory),
+        *_mounts(others, constraints),
     ]
     if share.mode == NVIDIA_MPS:
         found += _limits(access.env, share, client_env, hard=constraints.hard_caps)
@@ -115,7 +120,8 @@ def compare(access: Access, share: Share, client_env: Mapping[str, str], constra
     return list(dict.fromkeys(found))
 
 
-def _gpus(access: Access, share: Share, inventory: Inventory) -> Iterator[str]:
+def _gpus(access: Access, share: Share, constraints: Constraints) -> Iterator[str]:
+    inventory = constraints.inventory
     if access.privileged:
         yield f"privileged {_OUTSIDE}; remove it, and add the capabilities that it needs"
     asked: set[str] = set()
@@ -129,7 +135,7 @@ def _gpus(access: Access, share: Share, inventory: Inventory) -> Iterator[str]:
         yield "device_requests lacks a GPU of its share; pass on all that the plan returns"
     own = {holders.device_node(gpu) for gpu in inventory.gpus if gpu.uuid in share.gpus}
     for device in access.devices:
-        if "nvidia.com/" in device or (_has_gpu_nodes(path := _real(device)) and path not in own):
+        if "nvidia.com/" in device or (_has_gpu_nodes(path := constraints.real(device)) and path not in own):
             yield f"{device} in devices {_OUTSIDE}; remove it, or deploy again if the GPUs' numbers have changed"
     for rule in access.device_rules:
         if _GPU_RULE.match(rule):
@@ -177,10 +183,10 @@ def _limits(env: Mapping[str, str], share: Share, client_env: Mapping[str, str],
         )
 
 
-def _mounts(mounts: Sequence[Mount], pipe_directory: str) -> Iterator[str]:
-    daemons = [_real(pipe_directory), paths.RUN]
+def _mounts(mounts: Sequence[Mount], constraints: Constraints) -> Iterator[str]:
+    daemons = [constraints.real(constraints.pipe_directory), paths.RUN]
     for mount in mounts:
-        source = _real(mount.source)
+        source = constraints.real(mount.source)
         if _is_within(mount.target, PIPE_TARGET):
             yield f"the mount at {mount.target} would hide the MPS daemon; mount it elsewhere"
         if any(_is_within(ours, source) or _is_within(source, ours) for ours in daemons):
@@ -222,11 +228,6 @@ def _key(share: Share) -> str:
 
 def _has_gpu_nodes(path: str) -> bool:
     return path == "/dev" or bool(_GPU_NODE.fullmatch(path))
-
-
-def _real(path: str) -> str:
-    """Where a path of the host leads, since Docker follows links. Empty for what is no absolute path."""
-    return _normal(os.path.realpath(path)) if path.startswith("/") else ""
 
 
 def _normal(path: str) -> str:
