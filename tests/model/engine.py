@@ -178,6 +178,10 @@ class Engine:
         self._start(self._get(key))
 
     @call
+    def set_paused(self, key, paused):
+        self._set(key, status="paused" if paused else "running")
+
+    @call
     def set_restart_policy(self, key, policy):
         if self._get(key).status == "dead":
             raise MpsError("Docker answered: the container is marked for removal and cannot be updated")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from _mps.audit import excuses
+from _mps.audit import excuses, services
 from _mps.audit.findings import Found
 from _mps.deploy import deployed, redaction, restarts
 from _mps.errors import MpsError
@@ -462,3 +462,18 @@ def test_an_entry_may_not_name_a_gpu_that_is_leased_whole(host, only_names):
         leases.save([lease], host.root)
     host.deploy([plain("legacy", **ON_GPU_0)])
     assert ("legacy" in host.ids()) == only_names
+
+
+@pytest.mark.parametrize(
+    ("options", "then", "kinds"),
+    [({"paused": True}, "paused", []), ({"paused": True}, "exited", ["DOWN"]), ({}, "paused", ["DOWN"])],
+)
+def test_only_a_pause_that_the_entry_asks_for_is_no_finding(host, options, then, kinds):
+    entries = [plain("app", restart_policy="always", **options)]
+    host.deploy(entries)
+    host.docker.set_paused(host.ids()["app"], paused=True)
+    host.deploy(entries)
+
+    app = host.named("app")._replace(status=then)
+    state = deployed.wanted_state(deployed.load(host.root)["app"], app)
+    assert list(services.judge(app, state, services.Crashes())) == kinds

@@ -41,7 +41,7 @@ class Look:
         notes = deployed.load()
         # A note of release 0.1.0 has no id.
         noted = [c for c in containers if c.name in notes and notes[c.name].get("id", c.id) == c.id]
-        self._states = {container.id: notes[container.name]["state"] for container in noted}
+        self._states = {c.id: deployed.wanted_state(notes[c.name], c) for c in noted}
         self._states.update(dict.fromkeys(suspended.ids(), "stopped"))
         self.ours = [c for c in containers if (c.share or c.id in self._states) and c.name == base_name(c.name)]
         self._shares = {container.id: share for container in self.ours if (share := container.share)}

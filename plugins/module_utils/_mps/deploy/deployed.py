@@ -11,14 +11,22 @@ from ..ledger.holders import Container
 from .system import System
 
 # `spec` is a digest of the entry, and is empty until the container has passed. `container` is one of its settings.
-# Release 0.1.0 wrote no `id` and no `group`.
+# Release 0.1.0 wrote no `id` and no `group`. `paused` is there only if the entry asks for a pause.
 Note = dict[str, str]
 
 
-def note(container: Container, spec: str, state: str, group: str) -> Note:
+def note(container: Container, spec: str, state: str, group: str, *, paused: bool = False) -> Note:
     """Covers all that docker_container compares. If the entry and this are the same, so is its answer."""
     settings = hashlib.sha256(container.settings.encode()).hexdigest()
-    return {"spec": spec, "state": state, "container": settings, "id": container.id, "group": group}
+    written = {"spec": spec, "state": state, "container": settings, "id": container.id, "group": group}
+    return {**written, "paused": "true"} if paused else written
+
+
+def wanted_state(noted: Note, container: Container) -> str:
+    """Its entry's state, or `paused` while it is paused as its entry asks."""
+    # Release 0.1.0 noted no pause, but the digest tells whether its deploy left the container like this.
+    left_so = "id" not in noted and noted.get("container") == note(container, "", "", "")["container"]
+    return "paused" if container.status == "paused" and ("paused" in noted or left_so) else noted["state"]
 
 
 def load(root: str = "") -> dict[str, Note]:

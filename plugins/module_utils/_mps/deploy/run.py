@@ -165,7 +165,8 @@ class Deploy:
                 continue
             elif any(e.name == step.name for e in self._request.entries):
                 group = (step.old and plan.owner_of(step.old)) or self._request.group
-                notes[step.name] = deployed.note(container, step.spec if transaction.passed else "", step.state, group)
+                spec, paused = step.spec if transaction.passed else "", step.flag("paused", default=False)
+                notes[step.name] = deployed.note(container, spec, step.state, group, paused=paused)
             elif step.name in earlier:
                 notes[step.name] = {**earlier[step.name], "id": container.id}
         deployed.update(self._system, notes)
