@@ -184,3 +184,17 @@ def test_findings_without_a_container_are_told_apart_by_their_reasons(name, same
 @pytest.mark.parametrize(("mib", "unused"), [(1024, True), (1025, False)])
 def test_a_gpu_is_not_given_whole_where_that_would_make_an_intruder(mib, unused):
     assert account([], [outsider("game", mib, only_draws=True)]).is_unused == unused
+
+
+@pytest.mark.parametrize(
+    ("name", "auto_remove", "transient"),
+    [
+        ("gpushare-mps-verify-GPU-0", True, True),
+        ("gpushare-mps-verify-mine", False, False),
+        ("app.gpushare-next", False, True),
+        ("app", True, False),
+    ],
+)
+def test_the_audit_passes_over_the_containers_of_a_change_or_a_proof(name, auto_remove, transient):
+    labels = Share(name, NVIDIA_MPS, ("GPU-0",), 1, 1).labels()
+    assert holders.Container("id", name, "running", labels, auto_remove=auto_remove).is_transient == transient

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from .. import launch
 from ..adapters import control, docker
@@ -17,7 +17,7 @@ from ..health.jobs import View
 from ..health.status import SEVERAL
 from ..ledger import accounts, holders
 from ..ledger.accounts import Holding, Usage
-from ..ledger.holders import Container, base_name
+from ..ledger.holders import Container
 from ..ledger.share import Share
 from . import findings, services, users
 from .findings import Found
@@ -28,7 +28,7 @@ _PATIENCE = 10.0
 
 
 class Look:
-    """`ours` are the containers with a share or an entry, but for those that exist only during a change."""
+    """`ours` are the containers with a share or an entry, but for those of a change or of the proof."""
 
     def __init__(
         self, config: Config, containers: Sequence[Container], inventory: Inventory, crashes: Mapping[str, Crashes]
@@ -43,7 +43,7 @@ class Look:
         noted = [c for c in containers if c.name in notes and notes[c.name].get("id", c.id) == c.id]
         self._states = {c.id: deployed.wanted_state(notes[c.name], c) for c in noted}
         self._states.update(dict.fromkeys(suspended.ids(), "stopped"))
-        self.ours = [c for c in containers if (c.share or c.id in self._states) and c.name == base_name(c.name)]
+        self.ours = [c for c in containers if (c.share or c.id in self._states) and not c.is_transient]
         self._shares = {container.id: share for container in self.ours if (share := container.share)}
         self.clients = [container for container in self.ours if container.is_mps and container.running]
         now = time.time()
@@ -56,7 +56,7 @@ class Look:
         constraints = conflicts.Constraints.of(self._config, self.inventory, selinux=docker.confines_with_selinux())
         attached = self._attachments(view)
         started = launch.load()
-        hanging = users.judge(self.clients, attached.now or ()) if started and not started.multiuser else {}
+        hanging = self._hanging(attached.now or ()) if started and not started.multiuser else {}
         usage: dict[str | None, list[Usage]] = defaultdict(list)
         for use in self.usage:
             usage[use.container_id].append(use)
@@ -75,6 +75,11 @@ class Look:
             if share and container.is_mps and container.running:
                 reasons.update(findings.judge(share, usage[key], pids[key], attached))
             yield from (Found(container.name, kind, reason) for kind, reason in reasons.items())
+
+    def _hanging(self, clients: Iterable[int]) -> dict[str, str]:
+        # The proof may run as any user, and is gone in a moment.
+        throwaway = {container.id for container in self.containers if container.is_throwaway}
+        return users.judge(self.clients, [pid for pid in clients if docker.container_of(pid) not in throwaway])
 
     def _differences(
         self, container: Container, share: Share, usage: Sequence[Usage], constraints: conflicts.Constraints

@@ -16,6 +16,8 @@ from .share import DEDICATED, NVIDIA_MPS, Share
 # During a change, the old container is parked under the first suffix, and the new one is made under the second.
 PARKED = ".gpushare-previous"
 NEXT = ".gpushare-next"
+# The names of the proof's containers start with this.
+THROWAWAY = "gpushare-mps-verify"
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
 ALL = "all"
 
@@ -34,6 +36,16 @@ class Container(docker_types.Container):
     @property
     def is_mps(self) -> bool:
         return self.share is not None and self.share.mode == NVIDIA_MPS
+
+    @property
+    def is_throwaway(self) -> bool:
+        """Whether the proof made it."""
+        return self.name.startswith(THROWAWAY) and self.auto_remove and self.share is not None
+
+    @property
+    def is_transient(self) -> bool:
+        """Whether it exists under this name only during a change or a proof."""
+        return self.name != base_name(self.name) or self.is_throwaway
 
 
 def base_name(name: str) -> str:

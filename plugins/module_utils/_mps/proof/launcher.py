@@ -20,7 +20,7 @@ from ..ledger.holders import VISIBLE_DEVICES
 from . import container, cuda_client, image, steps, users
 from .dialogue import SilentError
 
-NAME = "gpushare-mps-verify"
+NAME = holders.THROWAWAY
 
 _IMAGE = f"{NAME}:throwaway"
 _LEASE_SECONDS = 120
@@ -106,7 +106,7 @@ def _sweep() -> None:
     for owner in {lease.owner for lease in leases.load() if lease.owner.startswith(NAME)}:
         leases.drop(owner)
     for left in holders.containers():
-        if left.name.startswith(NAME) and left.share and left.auto_remove:
+        if left.is_throwaway:
             container.remove(left.id)
     if docker.image(_IMAGE):
         docker.remove_image(_IMAGE)
