@@ -28,11 +28,13 @@ breaking_changes:
     device node, and for a variable of its image that contradicts its share. Remove or override what the message names.
   - >-
     The ledger keeps 256 MiB free for each MPS process, and 64 MiB for the MPS server. Containers that exist stay where
-    they are, but a list that filled a GPU to the last MiB no longer fits on a new host. Lower its ``mps.memory``.
+    they are, but a list that filled a GPU to the last MiB no longer fits on a new host, or once one of its containers
+    was removed. Lower its ``mps.memory``.
   - >-
     Empty text in ``mps.max_compute_percent`` or ``mps.processes`` is refused, where it used to drop the limit in
     silence. To mean none, give null or leave the key out.
 bugfixes:
   - A deploy replaces a container that is not as its share says, even if its entry has not changed.
   - A process at its cap is no ``OVERRUN`` when NVML charges it a little more.
-  - Someone else's container no longer holds its GPUs once it has exited and Docker would not start it again.
+  - >-
+    Someone else's container no longer holds its GPUs once it has exited and Docker would not start it at the next boot.

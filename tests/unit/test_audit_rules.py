@@ -2,7 +2,7 @@
 
 import pytest
 
-from _mps.adapters.docker_types import Container, RestartPolicy
+from _mps.adapters.docker_types import Access, Container, RestartPolicy
 from _mps.adapters.nvml import Gpu, GpuProcess, Inventory
 from _mps.audit import findings, services, users
 from _mps.audit.findings import Found
@@ -198,3 +198,21 @@ def test_a_gpu_is_not_given_whole_where_that_would_make_an_intruder(mib, unused)
 def test_the_audit_passes_over_the_containers_of_a_change_or_a_proof(name, auto_remove, transient):
     labels = Share(name, NVIDIA_MPS, ("GPU-0",), 1, 1).labels()
     assert holders.Container("id", name, "running", labels, auto_remove=auto_remove).is_transient == transient
+
+
+@pytest.mark.parametrize(
+    ("policy", "fields", "holds"),
+    [
+        (("no",), {"exit_code": 1}, False),
+        (("always",), {}, True),
+        (("unless-stopped",), {"exit_code": 143}, False),
+        (("unless-stopped",), {"exit_code": 128, "error": "no such device"}, True),
+        (("on-failure",), {}, False),
+        (("on-failure",), {"exit_code": 143}, True),
+        (("on-failure", 3), {"exit_code": 1, "restart_count": 3}, False),
+    ],
+)
+def test_an_exited_stranger_holds_its_gpu_if_docker_would_start_it_at_the_next_boot(policy, fields, holds):
+    access = Access(devices=("/dev/nvidia0",))
+    stranger = holders.Container("id", "app", "exited", restart_policy=RestartPolicy(*policy), access=access, **fields)
+    assert bool(holders.holdings([stranger], Inventory("555", GPUS, 0, None, 2))) == holds

@@ -82,11 +82,16 @@ class Container(NamedTuple):
     access: Access = Access()
     settings: str = ""
     health_output: str = ""
+    oom_killed: bool = False
 
     @property
     def running(self) -> bool:
         """Also while it is paused, or Docker is about to start it again."""
         return self.status in _LIVE_STATES
+
+    @property
+    def is_out_of_retries(self) -> bool:
+        return 0 < self.restart_policy.retries <= self.restart_count
 
 
 class Image(NamedTuple):
@@ -125,6 +130,7 @@ def read_container(raw: Json) -> Container:
         access=read_access(host, config["Env"], raw["Mounts"] or []),
         settings=json.dumps([raw["Id"], config, host, state["Status"], networks], sort_keys=True),
         health_output=((state.get("Health") or {}).get("Log") or [{}])[-1].get("Output", ""),
+        oom_killed=bool(state.get("OOMKilled")),
     )
 
 

@@ -84,10 +84,17 @@ def holdings(listed: Sequence[Container], inventory: Inventory) -> list[Holding]
 
 
 def _may_run(container: Container) -> bool:
-    """Whether it runs, is about to, or would be started again by Docker. An exited one-off would not."""
-    policy = container.restart_policy.name
-    comes_back = policy != "no" and (policy != "on-failure" or container.exit_code != 0)
-    return container.running or comes_back or (container.status == "created" and not container.error)
+    """Whether it runs, is about to, or would be started by Docker when Docker itself next starts."""
+    if container.running or container.status == "created":
+        return container.running or not container.error
+    comes_back = {
+        "always": True,
+        # Docker would have restarted it by now, unless that failed or someone stopped it, which Docker remembers.
+        "unless-stopped": bool(container.error),
+        # Here Docker does not ask whether someone stopped it.
+        "on-failure": container.exit_code != 0 and not container.is_out_of_retries,
+    }
+    return comes_back.get(container.restart_policy.name, False)
 
 
 def named_gpus(access: Access, inventory: Inventory) -> tuple[str, ...]:
