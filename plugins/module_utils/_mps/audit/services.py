@@ -10,6 +10,8 @@ from ..deploy.entry import RUNNING_STATES
 from .findings import DOWN, UNHEALTHY, Found
 
 _KEEPS_RESTARTING = 2
+# The statuses of an end by SIGKILL and by SIGTERM, which are the signals of `docker stop`.
+_STOPPED = (137, 143)
 # How long a container must stay up for its restarts to be forgotten: twice its last run, within these bounds.
 _LEAST_CALM, _MOST_CALM = 15.0, 300.0
 
@@ -60,8 +62,9 @@ def should_run(container: Container, state: str | None) -> bool:
     if container.error:
         return True
     is_service = container.restart_policy.name in {"always", "unless-stopped"}
-    if state is None and (is_service or not container.started_at):
-        # Docker would have restarted it unless it was stopped on purpose, which may be what the user's task wants.
+    was_stopped = container.exit_code in _STOPPED and not (container.oom_killed or container.is_out_of_retries)
+    if state is None and (is_service or was_stopped or not container.started_at):
+        # Docker would have restarted a service that nobody stopped, and a stop may be what the user's task wants.
         return False
     return is_service or container.exit_code != 0 or not container.started_at
 
