@@ -6,7 +6,7 @@ A reason holds no figure that moves, since every change of it is an event.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from .. import capability
 from ..adapters.nvml import Inventory
@@ -32,7 +32,7 @@ _SMALL_DISPLAY_MIB = 512
 # More would push the remedy out of a reason.
 _NAMED_HOLDERS = 8
 
-Key = tuple[str, str, str]
+Key = tuple[str, str, Optional[str]]
 
 
 class Found(NamedTuple):
@@ -43,7 +43,7 @@ class Found(NamedTuple):
     @property
     def key(self) -> Key:
         """The same in each look that has this finding. Only their reasons tell those without a container apart."""
-        return self.container, self.kind, tidy(self.reason) if self.container == SEVERAL else ""
+        return self.container, self.kind, tidy(self.reason) if self.container == SEVERAL else None
 
 
 class Attachments(NamedTuple):
