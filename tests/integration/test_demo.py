@@ -48,7 +48,7 @@ def test_it_shows_the_fault_and_the_repair(start_demo):
     assert 'on GPU 0, 1 failed at the step "be refused above the cap"' in unproven
     assert "wc --lines\n  0\n" in unproven
     assert "2 OK" in proven
-    assert "gpu-a: embed: put back" in proven
+    assert "embed exited at once with status 1. The previous embed was put back." in proven
     assert "gpu-b  not reached" in proven
     assert "IMPAIRED: mps control daemon probe timed out after 3s (daemon wedged?)" in broken
     assert "2 OK" in repaired

@@ -45,6 +45,7 @@ class Deploy:
         self._actions: list[str] = []
         self._diffs: list[dict[str, Any]] = []
         self._failure: list[str] = []
+        self._logs: list[str] = []
         self._warnings: list[str] = []
 
     def run(self) -> Result:
@@ -137,6 +138,7 @@ class Deploy:
             transaction.run()
             self._warnings += transaction.warnings
             self._failure += transaction.failure
+            self._logs += transaction.logs
             for step in steps:
                 if step.name in transaction.outcomes:
                     self._tell(plan, step, transaction.outcomes[step.name])
@@ -196,7 +198,11 @@ class Deploy:
             who = f"{', '.join(refused)} {'was' if len(refused) == 1 else 'were'} refused"
             lines.append(f"{who if refused else 'The host is impaired'}: {reason}")
             result["impaired"] = reason
-        return {**result, "failed": True, "msg": "\n".join(lines)} if lines else {**result, "diff": self._diffs}
+        if not lines:
+            return {**result, "diff": self._diffs}
+        # The fleet's summary shows the first line, so the logs come after all else.
+        story = " ".join(f"{line.rstrip('.')}." for line in lines)
+        return {**result, "failed": True, "msg": "\n".join([story, *self._logs])}
 
 
 def _batched(groups: Sequence[Sequence[Step]]) -> Iterator[list[Step]]:

@@ -39,6 +39,7 @@ class Transaction:
         self.left: dict[str, Container] = {}
         self.outcomes: dict[str, Outcome] = {}
         self.failure: list[str] = []
+        self.logs: list[str] = []
         self.warnings: list[str] = []
 
     def run(self) -> None:
@@ -47,7 +48,8 @@ class Transaction:
             # This is the commit. Before it any owner undoes the change, and after it any owner finishes it.
             self._save(self._record._replace(passed=True))
         except (MpsError, OSError) as error:
-            self._failed.update(error.faults if isinstance(error, watch.FailedError) else ())
+            if isinstance(error, watch.FailedError):
+                self._blame(error)
             self.failure.append(str(error))
             self._go_back()
         else:
@@ -168,8 +170,12 @@ class Transaction:
         try:
             watch.until_well(self._system, [Watch(each, patience=patience.get(each.name)) for each in needed])
         except watch.FailedError as error:
-            self._failed.update(error.faults)
+            self._blame(error)
             raise MpsError(f"it depends on {', '.join(error.faults)}, and {error}") from None
+
+    def _blame(self, error: watch.FailedError) -> None:
+        self._failed.update(error.faults)
+        self.logs += error.logs
 
     def _finish(self) -> None:
         self.outcomes = {step.name: Outcome(step.action.value) for step in self._steps}

@@ -34,11 +34,12 @@ class Watch(NamedTuple):
 
 
 class FailedError(MpsError):
-    """`faults` says, by name, what is wrong with each container that failed."""
+    """`faults` says, by name, what is wrong with each container that failed. `logs` has a paragraph for each."""
 
-    def __init__(self, faults: dict[str, str]) -> None:
-        super().__init__("\n".join(f"{name} {fault}" for name, fault in faults.items()))
+    def __init__(self, faults: dict[str, str], logs: list[str]) -> None:
+        super().__init__("; ".join(f"{name} {fault}" for name, fault in faults.items()))
         self.faults = faults
+        self.logs = logs
 
 
 def until_well(system: System, watches: Sequence[Watch]) -> None:
@@ -48,12 +49,13 @@ def until_well(system: System, watches: Sequence[Watch]) -> None:
         waited = system.clock.monotonic() - began
         seen = [(watch, system.inspect(watch.container.id)) for watch in watches]
         faults = {
-            watch.container.name: f"{fault}.{_logs(system, now)}"
+            watch.container.name: fault
             for watch, now in seen
             if (fault := _fault(watch, now, waited) if now else _fault_of_removed(system, watch))
         }
         if faults:
-            raise FailedError(faults)
+            tails = (_logs(system, now) for watch, now in seen if now and watch.container.name in faults)
+            raise FailedError(faults, list(filter(None, tails)))
         # The wall clock is read once, since it may step while we wait.
         if not any(now and _is_undecided(w, now, max(0, wall - w.container.started_at) + waited) for w, now in seen):
             return
@@ -96,13 +98,11 @@ def _is_undecided(watch: Watch, now: Container, uptime: float) -> bool:
     return now.status == "running" and (watch.is_job or uptime < needed or now.health == "starting")
 
 
-def _logs(system: System, container: Container | None) -> str:
-    if container is None:
-        return ""
+def _logs(system: System, container: Container) -> str:
     try:
         tail = system.docker.log_tail(container, _LOG_LINES)
     except MpsError:
         # Some log drivers cannot be read back.
         return ""
     tail = redaction.hide(tail, container.access.env.items()).strip()[-_LOG_CHARACTERS:]
-    return f" Its last log lines:\n{tail}" if tail else ""
+    return f"The last log lines of {container.name}:\n{tail}" if tail else ""
