@@ -10,6 +10,7 @@ SECRETS = Document(paths.SECRETS, mode=0o600)
 
 STATUS_FILE = Document(paths.STATUS_FILE)
 QUIET = Document(paths.QUIET)
+ENGINE = Document(paths.ENGINE)
 LAUNCH = Document(paths.LAUNCH)
 CRASHES = Document(paths.CRASHES)
 GPU_MODES = Document(paths.GPU_MODES)

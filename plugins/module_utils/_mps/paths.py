@@ -20,6 +20,7 @@ TRIGGER = f"{RUN}/trigger"
 # Exists from before a rollout writes its units until systemd has read them.
 RELOAD_DUE = f"{RUN}/reload-due"
 QUIET = f"{RUN}/quiet.json"
+ENGINE = f"{RUN}/engine.json"
 LAUNCH = f"{RUN}/launch.json"
 CRASHES = f"{RUN}/crashes.json"
 GPU_MODES = f"{RUN}/compute-modes.json"

@@ -130,16 +130,16 @@ class RuntimeCheck(Job):
     type = CONTAINER_RUNTIME
     timeout = 10.0
 
-    def run(self, view: View) -> Result:
+    def run(self, view: View) -> Result:  # noqa: ARG002
         try:
             if (state := docker.unit_state(self.timeout)) != "active":
                 return Result(Verdict(IMPAIRED, f"{docker.UNIT} is {state}; see systemctl status {docker.UNIT}"), {})
             checksum = docker.listing_checksum(self.timeout)
         except MpsError as error:
             return Result(Verdict(IMPAIRED, str(error)), {})
-        fault, engine = toolkit.follow(view.data.get(self.key, {}).get("engine"))
+        fault = toolkit.follow()
         verdict = Verdict(IMPAIRED, fault) if fault else Verdict(OK)
-        return Result(verdict, {"containers": checksum, "engine": engine}, deep=True)
+        return Result(verdict, {"containers": checksum}, deep=True)
 
 
 class SiteCheck(Job):

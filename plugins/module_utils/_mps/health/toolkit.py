@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
+from .. import documents
 from ..adapters import docker, process
 
 HOOK = "nvidia-container-runtime-hook"
@@ -22,6 +21,7 @@ _FIRST_WITH_CDI = (29, 2)
 _CDI_HOOK = "nvidia-cdi-hook"
 _PID_FILE = "/var/run/docker.pid"
 _TIMEOUT = 10.0
+_NO_DRIVER = "could not select device driver"
 
 
 def unmet() -> list[str]:
@@ -29,11 +29,28 @@ def unmet() -> list[str]:
     return [MISSING] if docker.is_installed() and not _is_installed() else []
 
 
-def follow(known: Sequence[Any] | None) -> tuple[str | None, list[Any]]:
-    """The fault of a running Docker, and what to pass as `known` next time: its start, and whether it had the hook."""
-    started, installed = _docker_started(), _is_installed()
-    had_it = known[1] if known and started is not None and known[0] == started else installed
-    return MISSING if not installed else None if had_it else TOO_LATE, [started, had_it]
+def follow() -> str | None:
+    """The fault of a running Docker."""
+    return judge(_docker_started(), installed=_is_installed())
+
+
+def judge(started: int | None, *, installed: bool, root: str = "") -> str | None:
+    """Notes whether this start of Docker had the hook, in a document that outlasts failed checks and maintenance."""
+    document = documents.ENGINE.under(root)
+    known = document.recall()
+    had_it = known.get("had_hook") if started is not None and known.get("started") == started else installed
+    if known.get("started") != started:
+        # A full /run is no fault of Docker's.
+        with suppress(OSError):
+            document.save({"started": started, "had_hook": had_it})
+    return MISSING if not installed else None if had_it else TOO_LATE
+
+
+def with_remedy(error: str) -> str:
+    """Docker's error at a container's start, with the remedy if it says that Docker has found no hook."""
+    if _NO_DRIVER not in error:
+        return error
+    return f"{error.rstrip('.')}. Docker looks for {HOOK} only as it starts, so restart Docker once that is installed"
 
 
 def _is_installed() -> bool:

@@ -11,6 +11,8 @@ from ..adapters import docker
 from ..adapters.docker_types import Json
 from ..deploy import drain
 from ..deploy.limits import Settings
+from ..errors import MpsError
+from ..health import toolkit
 from .dialogue import Dialogue
 from .image import Image
 from .users import User
@@ -33,7 +35,10 @@ def running(name: str, image: Image, settings: Settings, user: User) -> Iterator
         connection.sendall(f"{request}\r\nHost: docker\r\nContent-Length: 0\r\n\r\n".encode())
         while stream.readline().strip():
             pass
-        docker.start(container)
+        try:
+            docker.start(container)
+        except MpsError as error:
+            raise MpsError(toolkit.with_remedy(str(error))) from error
         try:
             yield container, dialogue
         finally:
