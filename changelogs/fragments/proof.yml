@@ -6,6 +6,9 @@ minor_changes:
   - >-
     The playbook ``verify`` runs as the daemon's present user where the daemon serves one at a time, and with its
     default settings it records its outcome for the host's status.
+  - >-
+    A rollout proves the memory cap before it starts the containers that maintenance stopped. One whose GPU fails stays
+    stopped until a proof passes or a deploy moves it.
 breaking_changes:
   - >-
     mps_host role - where Docker is installed, a host is not OK until a throwaway container was refused above its memory

@@ -2,7 +2,7 @@
 
 import json
 
-from testbed import SIMULATED_DRIVER, gpu_uuid
+from testbed import SIMULATED_DRIVER, Gpu, gpu_uuid
 from testbed.observe import await_status, containers, env_of, events, eventually, status
 from testbed.plays import entry
 
@@ -103,3 +103,19 @@ def test_after_a_driver_upgrade_the_host_is_unknown_until_a_deploy_has_proven_it
     await_status(host, "INSUFFICIENT_DATA", reason="the memory cap is not proven")
     deploy(ansible, entry("app", "1G"))
     assert (status(host)["overallStatus"], proofs(host)) == ("OK", ["PROVEN"] * 2)
+
+
+def test_after_maintenance_a_booked_gpu_is_proven_before_its_container_starts(start_host, controller_for):
+    host = start_host(gpus=[Gpu()])
+    ansible = controller_for(host)
+    ansible.rollout()
+    deploy(ansible, entry("big", 20500))
+    ansible.rollout(mps_host_state="maintenance")
+    host.install_driver("550")
+    host.set_cuda_fault("ignores_cap")
+
+    assert "1025 MiB were granted" in ansible.rollout(succeeds=False).output
+    assert (status(host)["overallStatus"], containers(host)["big"]["State"]["Running"]) == ("IMPAIRED", False)
+    host.set_cuda_fault(None)
+    ansible.rollout()
+    assert (proofs(host), containers(host)["big"]["State"]["Running"]) == (["PROVEN"], True)

@@ -35,6 +35,7 @@ class Host(System):
         clock = Clock()
         super().__init__(engine=Engine(clock), clock=clock, root=str(root))
         self.closed = None
+        self.failed_gpus = {}
         self.drained = []
 
     def read_setup(self):
@@ -45,6 +46,9 @@ class Host(System):
 
     def why_no_mps(self, _setup, check_mode):
         return self.closed
+
+    def closed_gpus(self):
+        return self.failed_gpus
 
     def why_closed(self):
         return self.closed

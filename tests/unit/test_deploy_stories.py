@@ -4,7 +4,7 @@ import pytest
 
 from _mps.audit import excuses, services
 from _mps.audit.findings import Found
-from _mps.deploy import deployed, redaction, restarts
+from _mps.deploy import deployed, redaction, restarts, suspended
 from _mps.errors import MpsError
 from _mps.ledger import leases
 from _mps.ledger.accounts import Lease
@@ -84,6 +84,20 @@ def test_a_gate_that_closes_while_the_old_container_stops_lets_nothing_start_unt
     host.docker.on_change, host.closed = lambda: None, None
     host.report()
     assert (host.ids(), host.running()) == (before, {"app"})
+
+
+def test_a_container_stays_suspended_while_its_gpu_has_failed_the_proof(host):
+    host.deploy([mps("app", 4, gpu=0), mps("other", 4, gpu=1)])
+    suspended.add(host, host.ids().values())
+    for key in host.ids().values():
+        host.docker.stop(key)
+    host.failed_gpus = {"GPU-0": "the proof failed"}
+
+    assert suspended.resume(host, retry=False) == ["app could not be started again. the proof failed"]
+    assert host.running() == {"other"}
+    host.failed_gpus = {}
+    host.report()
+    assert host.running() == {"app", "other"}
 
 
 @pytest.mark.parametrize(("command", "said"), [("sick", "failed its health check"), ("crash", "keeps exiting")])

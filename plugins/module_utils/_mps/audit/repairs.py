@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from .. import paths
-from ..deploy import deployed, restarts
+from ..deploy import deployed, lifecycle, restarts
 from ..deploy.system import System
 from ..errors import MpsError
 from ..ledger.holders import Container, base_name
@@ -56,7 +56,10 @@ def restart(chosen: Sequence[str]) -> None:
     container = system.inspect(container_id)
     # Someone may have stopped or restarted it since.
     if container and container.running and str(container.started_at) == started_at:
-        restarts.start_anew(system, container)
+        try:
+            restarts.start_anew(system, container)
+        except lifecycle.GateClosedError as error:
+            sys.stdout.write(f"Did not restart {container.name}: {error}\n")
 
 
 def revive(containers: Sequence[Container]) -> None:

@@ -103,7 +103,7 @@ def book(system: System, setup: Setup, ledger: Ledger, wish: Wish, leasing: Leas
     held = {name: [by_id[c.id] for c in found if c.id in by_id] for name, found in wish.own.items()}
     exclusive = bool(setup.config and setup.config.daemon.exclusive_mode)
     outsiders = accounts.outsiders(holders.usage(setup.inventory), holdings)
-    closed = proofs.closed(setup.proofs, check_mode=leasing.check_mode)
+    closed = proofs.closed(setup.proofs)
     capacity = Capacity(setup.inventory, setup.served, exclusive, outsiders, closed=closed)
 
     live = [lease for lease in ledger.leases if lease.owner != leasing.owner]

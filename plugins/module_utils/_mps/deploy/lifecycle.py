@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..adapters.docker import NotFoundError
 from ..adapters.docker_types import RestartPolicy
 from ..errors import MpsError
+from ..health import toolkit
 from ..ledger.holders import Container
 from . import redaction
 from .system import System
@@ -34,8 +35,7 @@ def pass_gate(system: System) -> None:
 
 
 def start(system: System, container: Container) -> None:
-    if container.is_mps:
-        pass_gate(system)
+    _admit(system, container)
     with _hiding(container):
         system.docker.start(container.id)
 
@@ -50,8 +50,8 @@ def stop(system: System, container: Container, how: Stopping = BY_DEFAULT) -> li
 
 def restart(system: System, container: Container, how: Stopping = BY_DEFAULT) -> list[str]:
     """Starts it anew, whether it runs or not. Returns the warnings of the drain."""
-    if container.running and container.is_mps:
-        pass_gate(system)
+    if container.running:
+        _admit(system, container)
     if container.running and container.auto_remove:
         # A stop would remove it.
         warnings = _drain(system, container)
@@ -71,6 +71,14 @@ def set_aside(system: System, container: Container, name: str) -> None:
     system.docker.rename(container.id, name)
 
 
+def _admit(system: System, container: Container) -> None:
+    """An MPS container needs an open gate, and a GPU that has not failed its proof."""
+    if container.share and container.is_mps:
+        if reason := system.closed_gpus().get(container.share.gpus[0]):
+            raise GateClosedError(reason)
+        pass_gate(system)
+
+
 def _drain(system: System, container: Container) -> list[str]:
     return system.drain(container) if container.is_mps and container.running else []
 
@@ -81,4 +89,4 @@ def _hiding(container: Container) -> Iterator[None]:
     try:
         yield
     except MpsError as error:
-        raise MpsError(redaction.hide(str(error), container.access.env.items())) from None
+        raise MpsError(toolkit.with_remedy(redaction.hide(str(error), container.access.env.items()))) from None

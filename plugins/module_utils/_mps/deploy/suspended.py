@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 from .. import documents, storage
 from ..errors import MpsError
-from . import deployed, namespaces, restarts
+from . import deployed, lifecycle, namespaces, restarts
 from .system import System
 
 
@@ -21,7 +21,7 @@ def add(system: System, containers: Iterable[str]) -> None:
 def resume(system: System, *, retry: bool) -> list[str]:
     """Starts them, unless a deploy has since removed one or wants it stopped. Returns a sentence for each failure.
 
-    With `retry`, one that fails stays on the list. One that a deploy is changing always does.
+    With `retry`, one that fails stays on the list. One that the gate refuses, or a deploy is changing, always does.
     """
     noted = ids(system.root)
     if not noted:
@@ -35,7 +35,8 @@ def resume(system: System, *, retry: bool) -> list[str]:
                 left.append(container.id)
         except MpsError as error:
             failures.append(f"{container.name} could not be started again. {error}")
-            left += [container.id] * retry
+            if retry or isinstance(error, lifecycle.GateClosedError):
+                left.append(container.id)
     _update(system, [], set(noted) - set(left))
     return failures
 

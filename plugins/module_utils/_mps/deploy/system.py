@@ -110,8 +110,7 @@ class System:
             return None if check_mode else "MPS is not rolled out on this host; run gpushare.mps.rollout first"
         if not os.path.exists(paths.DAEMON_ENABLED):
             return f"{paths.DAEMON_UNIT} is not enabled, so the limits would end at the next boot; roll out again"
-        closed = proofs.closed(setup.proofs, check_mode=check_mode)
-        return self.why_closed() or (closed[setup.served[0]] if closed and len(closed) == len(setup.served) else None)
+        return self.why_closed() or proofs.why_no_share(setup.proofs, check_mode=check_mode)
 
     def why_impaired(self) -> str | None:
         """What the reporter holds against the host, a site's checks included. A failed proof closes only its GPU."""
@@ -119,6 +118,10 @@ class System:
         status = status_file.health_now(published)
         is_impaired = status["overallStatus"] == IMPAIRED and not published.get("checks_pass")
         return status_file.summary(status) if is_impaired else None
+
+    def closed_gpus(self) -> Mapping[str, str]:
+        """The GPUs that have failed their proof, each with the reason."""
+        return proofs.closed(proofs.load(config.require()))
 
     def why_closed(self) -> str | None:
         """Asks the gate: why no MPS container may start at this moment."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import locks, paths
 from . import proofs
 from .jobs import Data, Job, Result, View
 from .status import ACCELERATED_COMPUTE
@@ -17,7 +16,7 @@ class ProofCheck(Job):
 
     def run(self, view: View) -> Result:  # noqa: ARG002
         # In this order, since a proof is recorded before its lock is given up.
-        under_way = locks.is_held(paths.PROOF_LOCK)
+        under_way = proofs.is_under_way()
         found = proofs.load(self.config)
         return Result(
             proofs.verdict(found, under_way=under_way), {"gpus": found, "unneeded": proofs.why_not_needed(self.config)}

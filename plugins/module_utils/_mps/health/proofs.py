@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .. import documents, launch, locks, paths, storage
 from ..adapters import docker
-from ..config import Config
+from ..config import Config, Daemon
 from .status import IMPAIRED, INITIALIZING, INSUFFICIENT_DATA, OK, Verdict
 
 PROVEN = "PROVEN"
@@ -24,12 +24,11 @@ _NOT_YET = "no proof has run with this driver and these daemon settings"
 
 
 class Proof(NamedTuple):
-    """What came of one GPU's proof. `left_mib` is what the ledger had left when there was no room."""
+    """What came of one GPU's proof. Only a failure can be `outdated`, since a change ends any other outcome."""
 
     outcome: str
     reason: str = ""
     gpu_number: int = 0
-    left_mib: int = 0
     outdated: bool = False
 
 
@@ -43,7 +42,7 @@ def load(config: Config) -> dict[str, Proof]:
     """The proof of each shared GPU, by UUID. It is empty where none is needed."""
     if why_not_needed(config):
         return {}
-    return in_force(documents.PROOFS.recall(), config.daemon.gpus, _basis(config))
+    return in_force(documents.PROOFS.recall(), config.daemon.gpus, _basis_now(config))
 
 
 def in_force(stored: storage.Content, gpus: list[str], basis: list[object]) -> dict[str, Proof]:
@@ -58,13 +57,19 @@ def in_force(stored: storage.Content, gpus: list[str], basis: list[object]) -> d
 
 
 def save(config: Config, new: Mapping[str, Proof]) -> None:
-    """Call it under the lock. Finding no room changes no earlier verdict."""
-    known, basis = load(config), _basis(config)
-    stored = {gpu: entry for gpu, entry in documents.PROOFS.recall().items() if gpu in config.daemon.gpus}
+    """Call it under the lock."""
+    documents.PROOFS.save(updated(documents.PROOFS.recall(), new, config.daemon.gpus, _basis_now(config)))
+
+
+def updated(stored: storage.Content, new: Mapping[str, Proof], gpus: list[str], basis: list[object]) -> storage.Content:
+    """A proof that could not run changes nothing. One that found no room keeps an earlier verdict, as of now."""
+    known = in_force(stored, gpus, basis)
+    result = {gpu: entry for gpu, entry in stored.items() if gpu in gpus}
     for gpu, proof in new.items():
-        if proof.outcome != NO_ROOM or known[gpu].outcome not in {PROVEN, FAILED}:
-            stored[gpu] = {"proof": proof._asdict(), "basis": basis}
-    documents.PROOFS.save(stored)
+        if proof.outcome != UNTRIED:
+            kept = known[gpu] if proof.outcome == NO_ROOM and known[gpu].outcome in {PROVEN, FAILED} else proof
+            result[gpu] = {"proof": kept._replace(outdated=False)._asdict(), "basis": basis}
+    return result
 
 
 def lock() -> AbstractContextManager[None]:
@@ -73,11 +78,23 @@ def lock() -> AbstractContextManager[None]:
     return locks.locked(paths.PROOF_LOCK, os.O_RDWR | os.O_CREAT, "rollout or proof")
 
 
-def closed(found: Mapping[str, Proof], *, check_mode: bool) -> dict[str, str]:
-    """Why each GPU that takes no MPS container does not. A check run looks past a proof that has yet to run."""
-    closing = {FAILED} if check_mode else {FAILED, UNTRIED}
-    shut = {gpu: proof for gpu, proof in found.items() if proof.outcome in closing}
+def is_under_way() -> bool:
+    return locks.is_held(paths.PROOF_LOCK)
+
+
+def closed(found: Mapping[str, Proof]) -> dict[str, str]:
+    """Why no MPS container may start on each GPU that has failed."""
+    shut = {gpu: proof for gpu, proof in found.items() if proof.outcome == FAILED}
     return dict.fromkeys(shut, str(verdict(shut).reason))
+
+
+def why_no_share(found: Mapping[str, Proof], *, check_mode: bool) -> str | None:
+    """Why no MPS container can be planned. A check run looks past a proof that has yet to run.
+
+    One untried GPU is enough, since a plan without it would move containers off a GPU that may be sound.
+    """
+    untried = {gpu: proof for gpu, proof in found.items() if proof.outcome == UNTRIED and not check_mode}
+    return verdict(found if len(closed(found)) == len(found) else untried).reason
 
 
 def verdict(found: Mapping[str, Proof], *, under_way: bool = False) -> Verdict:
@@ -104,5 +121,12 @@ def describe(proof: Proof | None, unneeded: str | None) -> dict[str, str]:
     return {"capProof": FAILED if proof.outcome == FAILED else "NOT_PROVEN", "capProofReason": proof.reason}
 
 
-def _basis(config: Config) -> list[object]:
-    return [launch.installed_driver(), *config.daemon]
+def basis_of(daemon: Daemon, installed_driver: int | None, started: launch.Launch | None) -> list[object]:
+    """What a proof holds for. While a restart is pending, that includes the daemon that still runs."""
+    wanted: list[object] = [installed_driver, *daemon]
+    running = [started.driver, *started.daemon] if started else wanted
+    return wanted if running == wanted else [*wanted, *running]
+
+
+def _basis_now(config: Config) -> list[object]:
+    return basis_of(config.daemon, launch.installed_driver(), launch.load())

@@ -62,11 +62,30 @@ def apply(settings: Settings, payload: Payload) -> dict[str, Any]:
                     result["warnings"] = _change(work, payload)
             else:
                 _await_health(work.config)
-        # The proof's containers are planned like any other, which takes the host lock.
-        if proving.actions(work.config):
-            result["notices"] += proving.prove(work.config)
-            _await_health(work.config)
+        if not work.config.maintenance:
+            result["notices"] += _prove_and_resume(work.config)
     return result
+
+
+def _prove_and_resume(current: Config) -> list[str]:
+    """In this order, so that the proof has the suspended containers' room, and none starts on a GPU that fails it."""
+    notices, errors = [], []
+    try:
+        # The proof's containers are planned like any other, which takes the host lock.
+        if due := proving.due(current):
+            notices = proving.prove(current, due)
+            _await_health(current)
+    except (MpsError, OSError) as error:
+        errors.append(str(error))
+    if suspended.ids():
+        try:
+            with host_lock():
+                disruption.resume()
+        except MpsError as error:
+            errors.append(str(error))
+    if errors:
+        raise MpsError(" ".join(errors))
+    return notices
 
 
 def _lacks_boto3(settings: Settings) -> bool:
@@ -110,8 +129,6 @@ def _change(work: Work, payload: Payload) -> list[str]:
         finally:
             # A tick or a command may still be importing from the one before.
             release.prune([files.read(paths.RELEASE), before.get(paths.RELEASE)])
-    if not maintenance:
-        disruption.resume()
     return warnings
 
 

@@ -2,31 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from .. import config
 from ..adapters import nvml
 from ..config import Config
+from ..deploy import suspended
 from ..deploy.entry import Limits
 from ..errors import MpsError, NoRoomError
 from ..health import proofs, signals, status_file
 from ..health.proofs import FAILED, NO_ROOM, PROVEN, UNTRIED, Proof
 from ..health.status import IMPAIRED
+from ..ledger.accounts import MARGIN_MIB
 from . import steps
+from .dialogue import ClientError
 
-_NEEDED_MIB = 2 * steps.DEFAULT_MIB
+# The proof books two clients, and what the ledger shows as left allows for the margin of one.
+_NEEDED_MIB = 2 * steps.DEFAULT_MIB + MARGIN_MIB
 
 
 def due(current: Config, *, retry: bool) -> list[str]:
-    """The GPUs to prove now. With `retry` that includes each that has failed. It asks neither Docker nor NVML."""
+    """The GPUs to prove now. With `retry` that includes each that has failed.
+
+    It asks Docker and NVML only about a GPU that had no room and now seems to have some.
+    """
 
     def is_due(gpu: str, proof: Proof) -> bool:
-        if proof.outcome == NO_ROOM:
-            return _left_mib(gpu) >= max(_NEEDED_MIB, proof.left_mib + 1)
-        return proof.outcome == UNTRIED or (proof.outcome == FAILED and (retry or proof.outdated))
+        if proof.outcome != NO_ROOM:
+            return proof.outcome == UNTRIED or (proof.outcome == FAILED and (retry or proof.outdated))
+        if not (shows_room(status_file.load()["gpus"], gpu) or (retry and suspended.ids())):
+            return False
+        from .launcher import has_room
+
+        # The audit may be old, and does not show whether all of a GPU's MPS clients are taken.
+        return has_room(gpu)
 
     return [] if current.maintenance else [gpu for gpu, proof in proofs.load(current).items() if is_due(gpu, proof)]
+
+
+def shows_room(audited: Sequence[Mapping[str, Any]], gpu: str) -> bool:
+    """Whether an audit's `gpus` has enough for the proof that is neither promised nor in use."""
+    return any(
+        min(each["remainingMemoryInMiB"], each["totalMemoryInMiB"] - each["usedMemoryInMiB"]) >= _NEEDED_MIB
+        for each in audited
+        if each["gpuId"] == gpu
+    )
 
 
 def prove(current: Config, gpus: Sequence[str]) -> dict[str, Proof]:
@@ -45,7 +67,7 @@ def prove(current: Config, gpus: Sequence[str]) -> dict[str, Proof]:
 
     found: dict[str, Proof] = {}
     waiting = list(gpus)
-    with Launcher(current) as launcher, ThreadPoolExecutor(len(gpus)) as pool:
+    with Launcher(current) as launcher, ThreadPoolExecutor(len(gpus) or 1) as pool:
         # The first client may start the server, and meanwhile the daemon would not answer the others' gate.
         while waiting and all(proof.outcome == NO_ROOM for proof in found.values()):
             gpu = waiting.pop(0)
@@ -56,9 +78,9 @@ def prove(current: Config, gpus: Sequence[str]) -> dict[str, Proof]:
 
 
 def before_deploy() -> list[str]:
-    """Proves where the record is missing or outdated, and returns a warning if that failed.
+    """Proves where the record is missing or outdated, and returns a warning if that failed or could not run.
 
-    An error is left to the plan, which gives out no GPU whose proof could not run.
+    An error is left to the plan, which gives out no share while a GPU is untried.
     """
     with suppress(MpsError, OSError):
         current = config.load()
@@ -66,35 +88,38 @@ def before_deploy() -> list[str]:
             with proofs.lock():
                 # A rollout may have held the lock.
                 current = config.require()
-                if gpus := due(current, retry=False):
-                    prove(current, gpus)
+                gpus = due(current, retry=False)
+                warnings = not_run(prove(current, gpus)) if gpus else []
             verdict = proofs.verdict(proofs.load(current))
-            return [f"The host is impaired: {verdict.reason}."] if verdict.status == IMPAIRED else []
+            return [*warnings, f"The host is impaired: {verdict.reason}."] if verdict.status == IMPAIRED else warnings
     return []
 
 
-def outcome_of(error: steps.StepError) -> Proof:
-    if isinstance(error.__cause__, NoRoomError):
-        return Proof(NO_ROOM, f"it had no room for the proof, which needs {_NEEDED_MIB} MiB")
-    if isinstance(error.__cause__, steps.GateClosedError):
-        return Proof(UNTRIED, str(error.__cause__))
-    return Proof(FAILED, error.summary)
+def not_run(tried: Mapping[str, Proof]) -> list[str]:
+    """A sentence for each reason that left a GPU untried."""
+    reasons = dict.fromkeys(proof.reason for proof in tried.values() if proof.outcome == UNTRIED)
+    return [f"The proof of the memory cap could not run: {reason}." for reason in reasons]
 
 
-def record(current: Config, found: dict[str, Proof]) -> None:
+def _unused_mib(uuid: str | None) -> int:
+    found = (gpu for gpu in nvml.read().gpus if gpu.uuid == uuid)
+    return next(((gpu.total_mib or 0) - sum(process.used_mib for process in gpu.processes) for gpu in found), 0)
+
+
+def outcome_of(error: steps.StepError, unused_mib: Callable[[str | None], int] = _unused_mib) -> Proof:
+    """Only what the client did can fail a GPU. Trouble with Docker or the control daemon says nothing of the cap."""
+    cause = error.__cause__
+    is_full = isinstance(cause, steps.MaybeFullError) and unused_mib(error.gpu) < _NEEDED_MIB
+    if is_full or isinstance(cause, NoRoomError):
+        return Proof(NO_ROOM, f"it had no room for the proof: {error.reason}")
+    if isinstance(cause, (steps.BrokenCapError, steps.RefusedError, ClientError)):
+        return Proof(FAILED, error.summary)
+    return Proof(UNTRIED, f"it {error.summary}")
+
+
+def record(current: Config, found: Mapping[str, Proof]) -> None:
     """Stores the outcomes, and has the reporter publish them."""
-    proofs.save(current, dict(_completed(found)))
-    signals.refresh_ledger()
-
-
-def _completed(found: dict[str, Proof]) -> Iterator[tuple[str, Proof]]:
     failed = any(proof.outcome == FAILED for proof in found.values())
     numbers = {gpu.uuid: gpu.number for gpu in nvml.read().gpus} if failed else {}
-    for gpu, proof in found.items():
-        if proof.outcome != UNTRIED:
-            yield gpu, proof._replace(gpu_number=numbers.get(gpu, 0), left_mib=_left_mib(gpu))
-
-
-def _left_mib(gpu: str) -> int:
-    """By the reporter's last audit."""
-    return next((int(each["remainingMemoryInMiB"]) for each in status_file.load()["gpus"] if each["gpuId"] == gpu), 0)
+    proofs.save(current, {gpu: proof._replace(gpu_number=numbers.get(gpu, 0)) for gpu, proof in found.items()})
+    signals.refresh_ledger()

@@ -5,18 +5,18 @@ from __future__ import annotations
 import inspect
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from ..adapters import control, docker
 from ..config import Config
-from ..deploy import booking, own_tasks
+from ..deploy import booking, own_tasks, suspended
 from ..deploy.conflicts import UNCONFINED
 from ..deploy.entry import Entry, Limits
 from ..deploy.limits import Settings
 from ..deploy.system import Setup, System
 from ..errors import MpsError, NoRoomError
 from ..ledger import holders, leases
-from ..ledger.holders import VISIBLE_DEVICES
+from ..ledger.holders import VISIBLE_DEVICES, Container
 from . import container, cuda_client, image, steps, users
 from .dialogue import SilentError
 
@@ -31,6 +31,11 @@ class _ProofSystem(System):
     def read_setup(self) -> Setup:
         """The proof needs no earlier proof, and picks its own user."""
         return super().read_setup()._replace(proofs={}, serves_one_user=False)
+
+    def containers(self) -> list[Container]:
+        """The proof may use the room of suspended containers, which nobody resumes while its lock is held."""
+        resting = suspended.ids(self.root)
+        return [each for each in super().containers() if each.running or not each.is_mps or each.id not in resting]
 
 
 class Launcher:
@@ -50,7 +55,9 @@ class Launcher:
         return self
 
     def __exit__(self, *_exception: object) -> None:
-        _sweep()
+        # The outcome matters more, and the next run sweeps again.
+        with suppress(MpsError, OSError):
+            _sweep()
 
     @contextmanager
     def __call__(self, limits: Limits) -> Iterator[steps.Subject]:
@@ -92,13 +99,17 @@ def plan(name: str, limits: Limits, owner: str | None, pynvml_directory: str | N
     """Without an owner, the plan is only looked at."""
     entry = Entry(name, "started", {"name": name, "security_opts": [UNCONFINED]}, limits)
     leasing = booking.Leasing(owner, _LEASE_SECONDS, check_mode=owner is None)
-    try:
-        settings: Settings = own_tasks.plan(_ProofSystem(pynvml_directory), [entry], leasing)["containers"][name]
-    except MpsError as error:
-        if isinstance(error, NoRoomError) or owner is None:
-            raise
-        raise steps.GateClosedError(str(error)) from error
+    settings: Settings = own_tasks.plan(_ProofSystem(pynvml_directory), [entry], leasing)["containers"][name]
     return settings
+
+
+def has_room(gpu: str) -> bool:
+    """Whether the ledger has room for the default proof now. Any other obstacle is for the proof itself to name."""
+    try:
+        plan(NAME, steps.room_for(Limits(steps.DEFAULT_MIB, gpu=gpu)), None)
+    except MpsError as error:
+        return not isinstance(error, NoRoomError)
+    return True
 
 
 def _sweep() -> None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from ..adapters import control
 from ..deploy.entry import Limits
-from ..errors import MpsError, NoRoomError
+from ..errors import MpsError
 
 # The context counts against the cap too, and takes several hundred MiB on a large GPU.
 DEFAULT_MIB = 1024
@@ -19,12 +19,20 @@ class StepError(MpsError):
     """Its cause is the error within the step. `gpu` is None if no container has started."""
 
     def __init__(self, step: str, reason: str, gpu: str | None) -> None:
-        self.summary, self.gpu = f'failed at the step "{step}": {reason}', gpu
+        self.summary, self.reason, self.gpu = f'failed at the step "{step}": {reason}', reason, gpu
         super().__init__(f'Failed at the step "{step}": {reason}.')
 
 
-class GateClosedError(MpsError):
-    """No MPS container may start now, which says nothing about a GPU's cap."""
+class BrokenCapError(MpsError):
+    """The client was not held to its cap, which no choice of a cap explains."""
+
+
+class RefusedError(MpsError):
+    """The client was refused memory under its cap."""
+
+
+class MaybeFullError(RefusedError):
+    """So was the client with the higher cap, as it would be on a full GPU."""
 
 
 class Subject(NamedTuple):
@@ -48,25 +56,26 @@ def prove(launch: Launcher, limits: Limits) -> str:
     cap, under, above = _sizes(limits)
     with ExitStack() as stack:
         with _step("start a container"):
-            subject = stack.enter_context(launch(room_for(limits)))
+            subject = stack.enter_context(_tolerating_leftovers(launch(room_for(limits))))
         with _step("load the CUDA driver", subject.gpu):
             subject.ask("load")
         with _step("become an MPS client", subject.gpu):
             _join(subject)
         with _step("allocate under the cap", subject.gpu):
             if (address := subject.ask("allocate", under)) is None:
-                raise MpsError(f"{under} MiB were refused under a cap of {cap} MiB; CUDA's context counts too")
+                raise RefusedError(f"{under} MiB were refused under a cap of {cap} MiB; CUDA's context counts too")
             subject.ask("free", address)
         with _step("be refused above the cap", subject.gpu):
             if subject.ask("allocate", above) is not None:
-                raise MpsError(f"{above} MiB were granted under a cap of {cap} MiB, so the cap is not enforced")
+                raise BrokenCapError(f"{above} MiB were granted under a cap of {cap} MiB, so the cap is not enforced")
 
     # A full GPU refuses with the same error, and what CUDA calls free may itself be bounded by the cap.
-    with _step("rule out a full GPU", subject.gpu), launch(Limits(2 * cap, gpu=subject.gpu)) as roomier:
+    with _step("rule out a full GPU", subject.gpu), ExitStack() as stack:
+        roomier = stack.enter_context(_tolerating_leftovers(launch(Limits(2 * cap, gpu=subject.gpu))))
         roomier.ask("load")
         _join(roomier)
         if roomier.ask("allocate", above) is None:
-            raise NoRoomError(
+            raise MaybeFullError(
                 f"{above} MiB were refused under a cap of {2 * cap} MiB too, so the first refusal proves nothing; "
                 "see nvidia-smi for what fills the GPU"
             )
@@ -89,13 +98,26 @@ def _sizes(limits: Limits) -> tuple[int, int, int]:
 def _join(subject: Subject) -> None:
     subject.ask("connect")
     if not subject.is_mps_client():
-        raise MpsError("CUDA works, but the daemon does not list the process, so it runs outside MPS with no limit")
+        raise BrokenCapError(
+            "CUDA works, but the daemon does not list the process, so it runs outside MPS with no limit"
+        )
+
+
+@contextmanager
+def _tolerating_leftovers(launched: AbstractContextManager[Subject]) -> Iterator[Subject]:
+    """An error in the clean-up must not take the place of what the client has shown."""
+    stack = ExitStack()
+    try:
+        yield stack.enter_context(launched)
+    finally:
+        with suppress(MpsError, OSError):
+            stack.close()
 
 
 @contextmanager
 def _step(name: str, gpu: str | None = None) -> Iterator[None]:
     try:
         yield
-    except MpsError as error:
+    except (MpsError, OSError, ValueError) as error:
         reason = f"mps control daemon probe {error}" if isinstance(error, control.ControlError) else str(error)
         raise StepError(name, reason.rstrip("."), gpu) from error

@@ -31,6 +31,12 @@ def parse(given: Mapping[str, object]) -> Wish:
     return Wish(limits, read("image", values.text, ""), read("user", values.text, ""))
 
 
+def counts(wish: Wish, error: steps.StepError | None) -> bool:
+    """Whether the outcome is the GPU's. Another cap or user can explain a refusal, and an image anything."""
+    is_broken = error is not None and isinstance(error.__cause__, steps.BrokenCapError)
+    return not wish.image and (is_broken or (not wish.user and wish.limits.memory_mib == steps.DEFAULT_MIB))
+
+
 def run(wish: Wish, pynvml_directory: str | None, *, check_mode: bool) -> dict[str, Any]:
     if config.load() is None and not nvml.has_gpu(pynvml_directory):
         return {"skipped": True, "msg": nvml.NO_GPU}
@@ -43,18 +49,15 @@ def run(wish: Wish, pynvml_directory: str | None, *, check_mode: bool) -> dict[s
         return {"msg": f"would try a cap of {wish.limits.memory_mib} MiB on {planned['env'][VISIBLE_DEVICES]}"}
 
     current = config.require()
-    # Another cap, image or user can fail for a reason that is not the GPU's.
-    counts = (
-        not (proofs.why_not_needed(current) or wish.image or wish.user) and wish.limits.memory_mib == steps.DEFAULT_MIB
-    )
+    recorded = not proofs.why_not_needed(current)
     with proofs.lock():
         try:
             with launcher.Launcher(current, wish.image, wish.user) as launch:
                 gpu = steps.prove(launch, wish.limits)
         except steps.StepError as error:
-            if counts and error.gpu:
+            if recorded and error.gpu and counts(wish, error):
                 gpus.record(current, {error.gpu: gpus.outcome_of(error)})
             raise
-        if counts:
+        if recorded and counts(wish, None):
             gpus.record(current, {gpu: proofs.Proof(proofs.PROVEN)})
     return {"msg": steps.shown(gpu, wish.limits)}

@@ -10,6 +10,7 @@ from contextlib import suppress
 from .. import paths
 from ..adapters import docker
 from ..errors import MpsError
+from ..health import proofs
 from ..health.checks import RuntimeCheck
 from ..health.jobs import Job, Result, View
 
@@ -51,9 +52,10 @@ class Takeover(Job):
             for change in recovery.take_over(system, held):
                 lines += [change.complaint()] if change.error else map(change.describe, change.names)
         if may_resume and suspended.ids():
-            # A rollout holds this lock for as long as it wants them stopped.
+            # A rollout holds the proof's lock while it wants them stopped, and a proof may be using their room.
             with suppress(BusyError), host_lock(wait=0):
-                lines += suspended.resume(system, retry=True)
+                if not proofs.is_under_way():
+                    lines += suspended.resume(system, retry=True)
         return lines
 
 
