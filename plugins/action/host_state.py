@@ -1,14 +1,15 @@
 # Copyright (c) The gpushare.mps contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-"""Offers a host the units and the reporter's code. The code travels only to a host that is about to change."""
+"""Offers a host the units and the reporter's code. The code travels only to a host that lacks it or is to change."""
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 
-from ..module_utils._mps.host import apply, files, release
+from ..module_utils._mps.host import files, release
+from ..module_utils._mps.kept_code import CORE
+from ..plugin_utils import _code
 from ..plugin_utils._host_action import HostAction, Result, pynvml_source
 from ..plugin_utils._variables import refuse_other_case
 
@@ -19,14 +20,14 @@ class ActionModule(HostAction):
     def act(self) -> Result:
         refuse_other_case(self._task_vars)
         request = self._task.args["request"]
-        core = release.read(str(COLLECTION / "plugins/module_utils/_mps"))
-        sources = {f"_mps/{name}": text for name, text in core.items() if name.endswith(".py")}
+        sources = _code.core()
         sources["pynvml.py"] = pynvml_source()
         units = {name: (COLLECTION / "roles/mps_host/files" / name).read_text("utf-8") for name in files.UNIT_NAMES}
+        offer = {**request, "units": units, "release_digest": release.digest(sources)}
         looks_only = request["preview"] or self._task.check_mode
-        if not looks_only:
-            self.send({apply.SOURCES_FILE: json.dumps(sources)})
-        result = self.request({**request, "units": units, "release_digest": release.digest(sources)})
+        result = self.request({**offer, "code": {}}) if looks_only else None
+        if result is None or result.get("needs_code"):
+            result = self.request({**offer, "code": {CORE: _code.pack(sources)}})
         if result.get("due") and request["preview"] and not self._task.check_mode:
             # The task that follows reports the change.
             return {**result, "changed": False, "diff": []}

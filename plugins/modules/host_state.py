@@ -14,7 +14,6 @@ description:
 author: The gpushare.mps contributors (!UNKNOWN)
 extends_documentation_fragment:
   - gpushare.mps._common
-  - gpushare.mps._common.pynvml
   - gpushare.mps._common.request
 """
 
@@ -37,31 +36,36 @@ pending:
   elements: str
 """
 
+import importlib
 import json
+import os
+import sys
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._front_end import PYNVML_OPTION, respond
-from ..module_utils._mps.host import apply, plan, removal, settings
+from ..module_utils._front_end import respond
+from ..module_utils._mps import paths
+from ..module_utils._mps.host import release
+from ..module_utils._mps.kept_code import CORE, KeptCode
 
 
-def converge(request: dict[str, Any], directory: str | None, *, check_mode: bool) -> dict[str, Any]:
-    wanted = settings.parse(request["settings"], settings.salt_of_host())
-    preview = check_mode or request["preview"]
-    if wanted.state == "absent":
-        return removal.preview(wanted) if preview else removal.apply(wanted)
-    payload = plan.Payload(request["units"], request["release_digest"], directory)
-    return apply.preview(wanted, payload) if preview else apply.apply(wanted, payload)
+def converge(request: dict[str, Any], *, check_mode: bool) -> dict[str, Any]:
+    """Runs the controller's release: the host's compiled copy if that is intact, or else the one that is sent."""
+    with KeptCode(request["release_digest"], request["code"], keep=False) as code:
+        is_installed = release.is_installed(request["release_digest"])
+        directory = os.path.realpath(paths.RELEASE) if is_installed else code.directory(CORE)
+        sys.path.insert(0, directory)
+        return dict(importlib.import_module(f"{CORE}.host.request").answer(request, directory, check_mode=check_mode))
 
 
 def main() -> None:
     module = AnsibleModule(
-        argument_spec={"request": {"type": "str", "required": True, "no_log": True}, **PYNVML_OPTION},
+        argument_spec={"request": {"type": "str", "required": True, "no_log": True}},
         supports_check_mode=True,
     )
     request = json.loads(module.params["request"])
-    respond(module, lambda: converge(request, module.params["pynvml_directory"], check_mode=module.check_mode))
+    respond(module, lambda: converge(request, check_mode=module.check_mode))
 
 
 if __name__ == "__main__":

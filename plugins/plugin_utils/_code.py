@@ -1,4 +1,4 @@
-"""The code that a deploy runs on a host, as the controller sends it: our core, and modules of community.docker."""
+"""The code that runs on a host, as the controller sends it: our core, and modules of community.docker."""
 
 from __future__ import annotations
 
@@ -27,25 +27,29 @@ _ARCHIVE = re.compile(rb"UEsDB[A-Za-z0-9+/]+=*")
 def version() -> str:
     """A digest of the code that `archive` would send, at a fraction of its cost. A host keeps code under this name."""
     plugins = Path(str(module_loader.find_plugin(f"{COLLECTION}.{CONTAINER}"))).parents[1]
-    digest = hashlib.sha256(ansible_version.encode())
-    for path in [*_core(), *sorted([*plugins.glob("modules/docker_*.py"), *plugins.glob("module_utils/**/*.py")])]:
+    digest = hashlib.sha256(repr([ansible_version, core()]).encode())
+    for path in sorted([*plugins.glob("modules/docker_*.py"), *plugins.glob("module_utils/**/*.py")]):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
 
 def archive(action: ActionBase, name: str, task_vars: dict[str, Any]) -> str:
     """A zip archive, in base64."""
-    if name != CORE:
-        return _module(action, name, task_vars)
+    return pack(core()) if name == CORE else _module(action, name, task_vars)
+
+
+def core() -> dict[str, str]:
+    """The text of each file of the core, by its path in an archive."""
+    paths = sorted(_MODULE_UTILS.glob(f"{CORE}/**/*.py"))
+    return {str(path.relative_to(_MODULE_UTILS)): path.read_text("utf-8") for path in paths}
+
+
+def pack(sources: dict[str, str]) -> str:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed:
-        for path in _core():
-            packed.writestr(str(path.relative_to(_MODULE_UTILS)), path.read_bytes())
+        for name, text in sources.items():
+            packed.writestr(name, text)
     return base64.b64encode(content.getvalue()).decode()
-
-
-def _core() -> list[Path]:
-    return sorted(_MODULE_UTILS.glob(f"{CORE}/**/*.py"))
 
 
 def _module(action: ActionBase, module: str, task_vars: dict[str, Any]) -> str:

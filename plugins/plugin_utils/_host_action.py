@@ -62,7 +62,7 @@ class HostAction(ActionBase):
         module = self._task.resolved_action or self._task.action
         result = self.call(module, {**arguments, "pynvml_directory": self._sent_to} if self._sent_to else arguments)
         if result.pop("needs_pynvml", False) and not self._sent_to:
-            self.send({})
+            self._send_pynvml()
             return self.call_own(arguments)
         return result
 
@@ -77,14 +77,11 @@ class HostAction(ActionBase):
         self._facts.update(result.pop("ansible_facts", None) or {})
         return result
 
-    def send(self, files: Mapping[str, str]) -> None:
-        """Put these and pynvml in the task's temporary directory."""
+    def _send_pynvml(self) -> None:
+        """Puts it in the task's temporary directory."""
         shell = self._connection._shell  # noqa: SLF001
         directory = shell.tmpdir or self._make_tmp_path()
-        sent = {
-            shell.join_path(directory, name): text for name, text in {"pynvml.py": pynvml_source(), **files}.items()
-        }
-        for path, text in sent.items():
-            self._transfer_data(path, text)
-        self._fixup_perms2([directory, *sent])  # type: ignore[no-untyped-call]
+        path = shell.join_path(directory, "pynvml.py")
+        self._transfer_data(path, pynvml_source())
+        self._fixup_perms2([directory, path])  # type: ignore[no-untyped-call]
         self._sent_to = directory

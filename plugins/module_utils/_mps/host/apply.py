@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import json
 import os
 import sys
 import time
@@ -23,8 +22,6 @@ from ..notify import metrics
 from . import disruption, files, gpu_modes, pipes, proving, release, shm
 from .plan import Payload, Work, make_plan
 from .settings import Settings
-
-SOURCES_FILE = "release.json"
 
 _HEALTH_PATIENCE = 45
 # These clear by themselves after a quiet period, so they are worth the wait.
@@ -107,8 +104,8 @@ def _result(work: Work) -> dict[str, Any]:
 def _change(work: Work, payload: Payload) -> list[str]:
     writes = dict(work.files)
     if work.new_release:
-        with open(f"{payload.directory}/{SOURCES_FILE}", encoding="utf-8") as file:
-            writes = {paths.RELEASE: files.File(release.unpack(json.load(file)).encode(), None), **writes}
+        unpacked = release.unpack(release.read(payload.directory))
+        writes = {paths.RELEASE: files.File(unpacked.encode(), None), **writes}
     before = {path: files.read(path) for path in writes}
     maintenance = work.config.maintenance
     # Draining goes through the stored pipe directory, so it comes before a new one. Maintenance closes the gate first.

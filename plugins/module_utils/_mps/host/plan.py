@@ -22,11 +22,11 @@ from .settings import Settings
 
 
 class Payload(NamedTuple):
-    """What the controller offers. `directory` is where it has put files on the host, if it has."""
+    """What the controller offers. `directory` holds its release, as installed or as sent."""
 
     units: Mapping[str, str]
     release_digest: str
-    directory: str | None
+    directory: str
 
 
 class Work(NamedTuple):
@@ -68,13 +68,11 @@ def make_plan(settings: Settings, payload: Payload) -> Work | None:
     """The work on this host, or None if it has no GPU. Raises if the host cannot take these settings."""
     previous = stored_config()
     new_release = not release.is_installed(payload.release_digest)
-    # The bindings on the host are trusted only as part of an intact release.
-    pynvml_directory = payload.directory or (os.devnull if new_release else None)
     if previous and settings.config.maintenance:
         # The driver may be half replaced.
         inventory, daemon = nvml.Inventory(None, [], 0, None, 0), previous.daemon
     else:
-        inventory = nvml.read(pynvml_directory)
+        inventory = nvml.read(payload.directory)
         if not inventory.has_gpu and not os.path.exists(paths.CONFIG):
             return None
         daemon = _preflight(settings.config.daemon, previous, inventory)
