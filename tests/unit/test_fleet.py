@@ -40,7 +40,8 @@ def awkward_rows():
 
 def test_the_manuals_table():
     def host(name, status, time, promised, reason=None):
-        gpus = (gpu(22563 - promised, 22563, containers=(Container("app", promised, None),)), gpu(22563, 22563))
+        # The ledger keeps its margin free.
+        gpus = (gpu(21987 - promised, 22563, containers=(Container("app", promised, None),)), gpu(22243, 22563))
         return Row(name, status, datetime.fromisoformat(f"2027-01-02T{time}Z"), reason, gpus=gpus)
 
     rows = [
