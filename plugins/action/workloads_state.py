@@ -25,6 +25,9 @@ class ActionModule(HostAction):
             return {"failed": True, "msg": str(error)}
         if values.is_blank(given["containers"]) and not prunes:
             return {"changed": False, "actions": [], "skip_reason": "mps_workloads_containers is not set"}
+        if given["containers"] == [] and not prunes:
+            # A deploy would leave its code and its locks on a host that has nothing to do with it.
+            return {"changed": False, "actions": [], "containers": {}}
         sent: dict[str, str] = {}
         request = {
             **given,

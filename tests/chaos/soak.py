@@ -35,7 +35,8 @@ def run(ticks, directory):
         after = _count_after(host, ticks)
         # The last tick's connections take a moment to close.
         after = observe.eventually(lambda: _within(before, _count_after(host, 0)), f"{after} to fall to {before}", 10)
-        kib = int(host.run(f"du --summarize --total -k {_PLACES} | tail -1").stdout.split()[0])
+        # The code that the deploy has sent is no tick's doing, and its files are counted above.
+        kib = int(host.run(f"du --summarize --total -k --exclude=code {_PLACES} | tail -1").stdout.split()[0])
         assert kib < _MAX_KIB, kib
         assert len(observe.events(host)) == 1
         return {**after, "KiB of files": kib}
