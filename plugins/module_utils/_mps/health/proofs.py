@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from .. import documents, launch, locks, paths, storage
 from ..adapters import docker
 from ..config import Config, Daemon
+from . import signals
 from .status import IMPAIRED, INITIALIZING, INSUFFICIENT_DATA, OK, Verdict
 
 PROVEN = "PROVEN"
@@ -72,14 +73,17 @@ def updated(stored: storage.Content, new: Mapping[str, Proof], gpus: list[str], 
     return result
 
 
-def lock() -> AbstractContextManager[None]:
+@contextmanager
+def lock() -> Iterator[None]:
     """Held by whoever proves, or is about to. Take it before the host lock."""
     storage.make_directory(paths.RUN)
-    return locks.locked(paths.PROOF_LOCK, os.O_RDWR | os.O_CREAT, "rollout or proof")
+    with locks.locked(paths.PROOF_LOCK, os.O_RDWR | os.O_CREAT, "rollout or proof"), signals.quiet(documents.PROVING):
+        yield
 
 
 def is_under_way() -> bool:
-    return locks.is_held(paths.PROOF_LOCK)
+    """Also for a while after a kill, so that a rollout that is simply run again pages nobody."""
+    return locks.is_held(paths.PROOF_LOCK) or signals.is_quiet(marker=documents.PROVING)
 
 
 def closed(found: Mapping[str, Proof]) -> dict[str, str]:

@@ -50,13 +50,13 @@ def take_trigger(root: str = "") -> bool:
 
 
 @contextmanager
-def quiet() -> Iterator[None]:
+def quiet(marker: storage.Document = documents.QUIET) -> Iterator[None]:
     """Marks the block as planned work, which pages nobody: meanwhile a new failure reads INITIALIZING."""
-    documents.QUIET.save({"until": time.monotonic() + _QUIET_SECONDS})
+    marker.save({"until": time.monotonic() + _QUIET_SECONDS})
     try:
         yield
     finally:
-        storage.discard(paths.QUIET)
+        storage.discard(marker.path)
 
 
 def rollout_is_open() -> bool:
@@ -64,7 +64,7 @@ def rollout_is_open() -> bool:
     return os.path.exists(paths.QUIET)
 
 
-def is_quiet(root: str = "") -> bool:
+def is_quiet(root: str = "", marker: storage.Document = documents.QUIET) -> bool:
     with suppress(MpsError, TypeError):
-        return bool(0 < documents.QUIET.under(root).recall().get("until", 0) - time.monotonic() <= _QUIET_SECONDS)
+        return bool(0 < marker.under(root).recall().get("until", 0) - time.monotonic() <= _QUIET_SECONDS)
     return False
