@@ -51,7 +51,7 @@ def test_another_distributions_layout_in_german(start_host, controller_for, layo
     assert WORDS in ansible.playbook("gpushare.mps.health").output
     assert "\nmps_health_interval_seconds 5.0\n" in host.read("/var/lib/metrics/gpushare_mps.prom")
     assert host.run("mps-health", "status", user="nobody").stdout.startswith("OK")
-    assert "cuInit returned 805" in ansible.playbook("gpushare.mps.verify", succeeds=False).output
+    assert "the cap is enforced" in ansible.playbook("gpushare.mps.verify").output
     host.run("systemctl stop nvidia-mps")
     await_status(host, "IMPAIRED", reason="Cannot find MPS control daemon process")
 
