@@ -34,7 +34,7 @@ def traces(host):
 
 
 def use_real_libcuda(host):
-    host.run(f"cp -P {LIBRARIES}/libcuda-real.so.1 {LIBRARIES}/libcuda.so.1")
+    host.run(f"cp -P {LIBRARIES}/real-libcuda.so.1 {LIBRARIES}/libcuda.so.1")
 
 
 def test_without_a_gpu_the_real_driver_reaches_the_daemon_and_the_step_is_named(start_host, controller_for):

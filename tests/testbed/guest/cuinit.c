@@ -5,7 +5,7 @@
 
 int main(void)
 {
-    void *cuda = dlopen("libcuda-real.so.1", RTLD_NOW);
+    void *cuda = dlopen("real-libcuda.so.1", RTLD_NOW);
     if (!cuda) {
         fprintf(stderr, "%s (does the container request a GPU?)\n", dlerror());
         return 1;

@@ -11,5 +11,6 @@ mv /usr/bin/.nvidia-cuda-mps-control /usr/bin/nvidia-cuda-mps-control
 install "$driver/nvidia-cuda-mps-server" /usr/sbin
 install /opt/testbed/runtime_hook.py /usr/bin/nvidia-container-runtime-hook
 ln -sf /opt/testbed/libcuda.so.1 /opt/testbed/libnvidia-ml.so.1 "$libraries"
-ln -sf "$driver/libcuda.so.1" "$libraries/libcuda-real.so.1"
+# Under a name that starts with "lib", ldconfig would put it in the simulation's place.
+ln -sf "$driver/libcuda.so.1" "$libraries/real-libcuda.so.1"
 ln -sf "$driver/version" /var/lib/testbed/version

@@ -8,7 +8,7 @@ import sys
 
 STATE = "/var/lib/testbed"
 # The simulated CUDA, its way to the simulated driver, and NVIDIA's library for cuinit.
-MOUNTS = ("/lib/x86_64-linux-gnu/libcuda.so.1", "/dev/testbed/driver", "/lib/x86_64-linux-gnu/libcuda-real.so.1")
+MOUNTS = ("/lib/x86_64-linux-gnu/libcuda.so.1", "/dev/testbed/driver", "/lib/x86_64-linux-gnu/real-libcuda.so.1")
 FIRST_WITH_HARD_LIMITS = 615
 
 
