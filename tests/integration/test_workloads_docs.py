@@ -20,8 +20,10 @@ def test_the_lists_of_entries(start_host, controller_for):
     headings = ("Entries", "vLLM", "Triton", "A server with several processes")
     listed = [entry for heading in headings for entry in example(PAGE, heading)["mps_workloads_containers"]]
 
-    # The test image has none of these servers.
-    run_role(ansible, [{**entry, "entrypoint": ["idle"]} for entry in listed])
+    # The test image has none of these servers, and no curl for the health check that the deploy waits for.
+    host.write("/srv/curl", "#!/bin/sh\n", mode=0o755)
+    stand_ins = {"entrypoint": ["idle"], "mounts": [{"type": "bind", "source": "/srv/curl", "target": "/bin/curl"}]}
+    run_role(ansible, [{**entry, **stand_ins} for entry in listed])
     ansible.playbook("gpushare.mps.deploy", variables=example(PAGE, "Coming from ECS"))
 
     envs = {name: env_of(details) for name, details in containers(host).items()}

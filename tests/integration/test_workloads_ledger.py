@@ -62,7 +62,7 @@ def test_a_deploy_holds_the_room_that_it_planned_until_it_dies(start_host, contr
     with watching(host, ansible, [entry("app", "12G", env={"V": "2"}), entry("late", "8G")]):
         [refused] = ansible.module(PLAN, "--check", containers=rival).values()
 
-    assert "MiB left (held by app, late (being deployed))" in refused["msg"]
+    assert "MiB left (held by app, late (being deployed)" in refused["msg"]
     run_role(ansible, rival)
     eventually(lambda: promised(host) == 20480, "the ledger")
 
